@@ -1,0 +1,1 @@
+"""Scores, calibrators and coverage metrics."""

@@ -1,0 +1,1 @@
+"""The Kafka loops that drive the engine."""

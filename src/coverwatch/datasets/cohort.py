@@ -1,0 +1,62 @@
+"""A cohort: stays and their hourly values, as every reader returns them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from coverwatch.schema.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Stays, each a run of rows in one matrix.
+
+    ``stays`` has a row per stay, with ``stay_id``, ``patient_id``, ``site`` (text), ``label`` (a class
+    name, or null) and ``onset_hour`` (or null). Stay ``i`` owns rows ``offsets[i]`` to ``offsets[i + 1]``
+    of ``hours`` and ``values``: at least one, in rising order of hour. Hours may be skipped. Values are
+    float32 in the catalogue's units and ranges, NaN where nothing was measured. A static variable stands
+    in the stay's first row only.
+    """
+
+    name: str
+    stays: pl.DataFrame
+    variables: tuple[str, ...]
+    offsets: Ints
+    hours: Ints
+    values: Floats
+    synthetic: bool = False
+    dropped: Counter[str] = field(default_factory=Counter)
+    """How many impossible values the reader dropped, by variable."""
+    unknown: tuple[str, ...] = ()
+    """Columns of the source that the catalogue does not know."""
+
+    def __len__(self) -> int:
+        return len(self.stays)
+
+    @property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
+    def take(self, stays: Ints) -> Cohort:
+        """The stays at these positions, in this order."""
+        lengths = self.lengths[stays]
+        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        rows = np.arange(offsets[-1]) + np.repeat(self.offsets[stays] - offsets[:-1], lengths)
+        return replace(
+            self, stays=self.stays[stays], offsets=offsets, hours=self.hours[rows], values=self.values[rows]
+        )
+
+    def columns(self, variables: Sequence[str]) -> Floats:
+        """The values of these variables, in this order. One that the cohort lacks is all NaN."""
+        if tuple(variables) == self.variables:
+            return self.values
+        values = np.full((len(self.values), len(variables)), np.nan, np.float32)
+        for column, name in enumerate(variables):
+            if name in self.variables:
+                values[:, column] = self.values[:, self.variables.index(name)]
+        return values

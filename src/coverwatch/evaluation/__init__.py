@@ -1,0 +1,1 @@
+"""Replays and the run folders that they write."""

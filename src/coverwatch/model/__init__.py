@@ -1,0 +1,1 @@
+"""The Conformal Memory Attention (CMA) network, its training and its consolidation."""

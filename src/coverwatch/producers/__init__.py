@@ -1,0 +1,1 @@
+"""What writes to Coverwatch's input topics."""

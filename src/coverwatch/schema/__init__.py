@@ -1,0 +1,1 @@
+"""Messages, tasks and the variable catalogue."""

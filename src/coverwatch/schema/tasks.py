@@ -1,0 +1,76 @@
+"""Tasks: what is predicted, and how one label for a stay becomes a class for each of its hours."""
+
+from __future__ import annotations
+
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from coverwatch.errors import CoverwatchError
+from coverwatch.schema.arrays import Ints
+
+UNJUDGED = -1
+"""The class of an hour that no label speaks for."""
+
+
+class Task(BaseModel):
+    """A prediction problem.
+
+    Without an ``onset_window`` every hour of a stay has the stay's class. With one, hours before the
+    window are ``negative``, hours inside it have the label's class, and later hours go unjudged.
+
+    >>> SEPSIS.hourly_classes(np.array([3, 4, 13, 14]), "sepsis", onset_hour=10).tolist()
+    [0, 1, 1, -1]
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    classes: tuple[str, ...] = Field(min_length=2)
+    negative: str | None = None
+    """The class of a stay in which nothing happened, where the task has one."""
+    onset_window: tuple[int, int] | None = None
+    """The first and last positive hour, relative to the onset."""
+    negative_after_hours: float | None = Field(default=None, ge=0)
+    """A stay still unlabelled this long after discharge counts as negative. ``None``: it never does."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len({name.casefold() for name in self.classes}) < len(self.classes):
+            raise ValueError("class names must differ by more than letter case")
+        if self.negative is not None and self.negative not in self.classes:
+            raise ValueError(f"the negative class {self.negative!r} is not one of the classes")
+        if self.negative is None and (self.onset_window or self.negative_after_hours is not None):
+            raise ValueError("onset_window and negative_after_hours need a negative class")
+        return self
+
+    def find_class(self, name: str) -> str:
+        """The task's own spelling of a class name."""
+        wanted = name.strip().casefold()
+        for known in self.classes:
+            if known.casefold() == wanted:
+                return known
+        raise CoverwatchError(f"unknown class {name!r}; the classes are {', '.join(self.classes)}")
+
+    def needs_onset(self, label: str) -> bool:
+        return self.onset_window is not None and label != self.negative
+
+    def hourly_classes(self, hours: Ints, label: str, onset_hour: int | None = None) -> Ints:
+        """The class index of each hour of a stay with this label, or ``UNJUDGED``."""
+        classes = np.full(len(hours), self.classes.index(label), np.int16)
+        if self.needs_onset(label):
+            if onset_hour is None:
+                raise CoverwatchError(f"a {label!r} label needs an onset")
+            assert self.onset_window is not None
+            assert self.negative is not None
+            first, last = self.onset_window
+            classes[hours < onset_hour + first] = self.classes.index(self.negative)
+            classes[hours > onset_hour + last] = UNJUDGED
+        return classes
+
+
+SEPSIS = Task(name="sepsis", classes=("no_sepsis", "sepsis"), negative="no_sepsis", onset_window=(-6, 3))
+"""Sepsis as the PhysioNet 2019 challenge labels it: positive from six hours before the onset."""
+
+TASKS = {task.name: task for task in (SEPSIS,)}

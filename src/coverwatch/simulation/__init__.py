@@ -1,0 +1,1 @@
+"""Stays to a timed stream of events."""
