@@ -1,0 +1,52 @@
+"""Change detection by betting, one bet a stay."""
+
+from __future__ import annotations
+
+import math
+
+import msgspec
+
+from coverwatch.conformal.coverage import Coverage
+
+STAKES = (0.03, 0.08, 0.2, 0.4, 0.7)
+"""The shares of its wealth that each bettor can lose on one stay. Bold ones find large shifts fast."""
+
+
+class MissRateBet(msgspec.Struct):
+    """A Shiryaev-Roberts mixture of bets that the miss rate is above ``line``, or below it.
+
+    While the rate is on the other side, each bet is fair at best, so ``wealth`` grows on average no
+    faster than it is paid in. Reaching ``w`` then takes a mean of at least ``w`` units paid in.
+
+    >>> bet = MissRateBet(line=0.12, cap=10)
+    >>> for stay in range(5):
+    ...     bet.update(hours=10, misses=10, time=stay)
+    >>> bet.wealth > 1_000, bet.run.stays
+    (True, 5)
+    """
+
+    line: float
+    cap: int
+    """Stays are weighted by their hours, up to this many."""
+    above: bool = True
+    purses: list[float] = msgspec.field(default_factory=lambda: [0.0] * len(STAKES))
+    run: Coverage = msgspec.field(default_factory=Coverage)
+    """The stays since the likeliest start of the change, which is ``since``."""
+    since: int = 0
+    lead: float = 0.0
+    """Page's CUSUM of the middle bettor. A run ends when this falls to zero."""
+
+    @property
+    def wealth(self) -> float:
+        return sum(self.purses) / len(self.purses)
+
+    def update(self, hours: int, misses: int, time: int, paid_in: float = 1.0) -> None:
+        excess = (misses - self.line * hours) / max(hours, self.cap)
+        payoff = excess / self.line if self.above else -excess / (1 - self.line)  # never below -1
+        self.purses = [
+            (purse + paid_in) * (1 + stake * payoff) for purse, stake in zip(self.purses, STAKES, strict=True)
+        ]
+        if self.lead == 0:
+            self.run, self.since = Coverage(), time
+        self.run.add(hours, misses)
+        self.lead = max(self.lead + math.log1p(STAKES[len(STAKES) // 2] * payoff), 0.0)

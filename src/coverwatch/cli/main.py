@@ -1,0 +1,38 @@
+"""The entry point, and the one place where an error becomes a line and an exit code."""
+
+from __future__ import annotations
+
+import sys
+from typing import NoReturn
+
+import click
+
+from coverwatch.errors import CoverwatchError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="coverwatch")
+def cli() -> None:
+    """Prediction sets for ICU stays, and alerts when their coverage fails.
+
+    Research software, not a medical device.
+    """
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    click.echo(f"coverwatch: {' '.join(message.split())}", err=True)
+    sys.exit(code)
+
+
+def main() -> None:
+    try:
+        sys.exit(cli.main(prog_name="coverwatch", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except click.Abort:
+        _fail("interrupted", 130)
+    except (CoverwatchError, OSError) as error:
+        _fail(str(error), 1)

@@ -1,0 +1,75 @@
+"""One class's threshold under shift: a rolling window of stays, read at a level that adapts."""
+
+from __future__ import annotations
+
+import msgspec
+import numpy as np
+
+from coverwatch.conformal.split import conformal_quantile
+
+MAX_STEP = 0.02
+"""The most that the level moves for a stay of average length that is missed throughout."""
+
+LOOP_GAIN = 0.5
+"""The step times the number of stays awaiting labels. Much more, and the delay makes the level swing."""
+
+
+class RollingCalibrator(msgspec.Struct):
+    """Adaptive conformal inference (Gibbs and Candès, 2021) for whole stays and late labels.
+
+    ``credit`` is the number of misses that were allowed and not made by the sets as they were issued.
+    The level is ``alpha`` plus a multiple of it, so it can only stay bounded if the long-run miss rate
+    is ``alpha``, whatever the data do. Keeping the sum, rather than stepping the level, makes a
+    correction exact and lets the step change without leaving a bias behind.
+
+    >>> calibrator = RollingCalibrator(alpha=0.1, capacity=50)
+    >>> for stay in range(19):
+    ...     calibrator.remember(str(stay), np.float32([stay]).tobytes())
+    >>> calibrator.threshold()
+    17.0
+    >>> calibrator.account(hours=1, misses=1)
+    >>> calibrator.threshold()
+    18.0
+    """
+
+    alpha: float
+    capacity: int
+    window: dict[str, bytes] = {}
+    """The float32 scores of this class's hours, by stay, oldest first."""
+    hours: int = 0
+    """In the window."""
+    credit: float = 0.0
+    awaiting: float = 0.0
+    """A running mean of how many stays of this class are labelled between a set and its verdict."""
+
+    def remember(self, stay: str, scores: bytes) -> None:
+        """Add a stay to the window, or replace its scores where it stands."""
+        self.hours += (len(scores) - len(self.window.get(stay, b""))) // 4
+        self.window[stay] = scores
+        if len(self.window) > self.capacity:
+            self.forget(next(iter(self.window)))
+
+    def forget(self, stay: str) -> None:
+        self.hours -= len(self.window.pop(stay, b"")) // 4
+
+    def note_delay(self, stays: float) -> None:
+        self.awaiting += 0.05 * (stays - self.awaiting)
+
+    def account(self, hours: int, misses: int) -> None:
+        """Count issued sets. Negative counts take them back."""
+        # Credit beyond what the level can use would only slow the answer to the next shift.
+        rate = self._rate()
+        most = min(2 * self.alpha, (1 - self.alpha) / 2) / rate
+        self.credit = min(self.credit + self.alpha * hours - misses, most)
+
+    def _rate(self) -> float:
+        step = min(MAX_STEP, LOOP_GAIN / max(self.awaiting, 1))
+        return step * len(self.window) / self.hours if self.window else step
+
+    def level(self) -> float:
+        """The share of the window's hours that the threshold leaves out."""
+        return self.alpha + self._rate() * self.credit
+
+    def threshold(self) -> float:
+        scores = np.frombuffer(b"".join(self.window.values()), np.float32)
+        return conformal_quantile(scores, self.level(), stays=len(self.window))

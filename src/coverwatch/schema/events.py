@@ -1,0 +1,84 @@
+"""Events: messages once checked, in the compact form that the engine takes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from coverwatch.schema.arrays import Floats
+from coverwatch.schema.times import to_datetime
+
+Topic = Literal["observations", "labels"]
+
+
+class _Event(msgspec.Struct, gc=False):
+    stay_id: str
+    site: str | None
+    time: int
+
+
+class Reading(_Event):
+    hour: int | None
+    values: bytes
+    """One float32 for each of the model's variables; NaN where there is no value."""
+    dropped: Mapping[str, str] | None = None
+
+
+class Admitted(_Event):
+    values: bytes | None = None
+    """Age and sex, laid out as in a reading."""
+
+
+class Discharged(_Event):
+    pass
+
+
+class Labelled(_Event):
+    label: str
+    onset: int | None = None
+    onset_hour: int | None = None
+
+
+Event = Reading | Admitted | Discharged | Labelled
+
+
+def pack_rows(matrix: np.ndarray[Any, Any]) -> list[bytes]:
+    """Each row of an array as bytes of its own."""
+    if not len(matrix):
+        return []
+    cells = np.ascontiguousarray(matrix).reshape(len(matrix), -1).view(np.uint8)
+    rows: list[bytes] = cells.view(f"V{cells.shape[1]}").ravel().tolist()
+    return rows
+
+
+def unpack_rows(rows: Sequence[bytes]) -> Floats:
+    """The float32 matrix whose rows these are."""
+    return np.frombuffer(bytearray().join(rows), np.float32).reshape(len(rows), -1)
+
+
+def _named(values: bytes, variables: Sequence[str]) -> dict[str, float]:
+    numbers = memoryview(values).cast("f").tolist()
+    return {name: number for name, number in zip(variables, numbers, strict=True) if number == number}
+
+
+def to_payload(event: Event, variables: Sequence[str]) -> tuple[Topic, str, bytes]:
+    """The topic, key and JSON of the message that decodes to this event."""
+    body: dict[str, Any] = {"stay_id": event.stay_id, "site": event.site, "time": to_datetime(event.time)}
+    topic: Topic = "observations"
+    match event:
+        case Reading():
+            body.update(hour=event.hour, values=_named(event.values, variables))
+        case Admitted():
+            known = _named(event.values, variables) if event.values else {}
+            sex = None if "male" not in known else "male" if known["male"] else "female"
+            body.update(type="admission", age=known.get("age"), sex=sex)
+        case Discharged():
+            body.update(type="discharge")
+        case Labelled():
+            topic = "labels"
+            onset = None if event.onset is None else to_datetime(event.onset)
+            body.update(label=event.label, onset=onset, onset_hour=event.onset_hour)
+    return topic, event.stay_id, msgspec.json.encode(body)

@@ -1,0 +1,69 @@
+"""The store of an embedded monitor: live objects in dictionaries."""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, Generic
+
+from coverwatch.state.contract import D, Loader
+
+
+class MemoryTable(Generic[D]):
+    def __init__(self) -> None:
+        self._documents: dict[str, D] = {}
+        self._armed: dict[str, int] = {}
+        self._timers: list[tuple[int, str]] = []
+
+    def get(self, ids: Iterable[str]) -> dict[str, D]:
+        documents = self._documents
+        return {id_: documents[id_] for id_ in ids if id_ in documents}
+
+    peek = get
+
+    def put(self, documents: Mapping[str, D]) -> None:
+        self._documents.update(documents)
+        armed = self._armed
+        for id_, document in documents.items():
+            # A timer that moves later is left to fire early, which spares a heap push for each reading.
+            due = document.due
+            if due is not None and due < armed.get(id_, due + 1):
+                armed[id_] = due
+                heapq.heappush(self._timers, (due, id_))
+
+    def delete(self, ids: Iterable[str]) -> None:
+        for id_ in ids:
+            self._documents.pop(id_, None)
+            self._armed.pop(id_, None)
+
+    def due(self, now: int) -> dict[str, D]:
+        ready = {}
+        while self._timers and self._timers[0][0] <= now:
+            time, id_ = heapq.heappop(self._timers)
+            if self._armed.get(id_) != time:
+                continue
+            del self._armed[id_]
+            document = self._documents[id_]
+            if document.due is not None and document.due <= now:
+                ready[id_] = document
+            else:
+                self.put({id_: document})
+        return ready
+
+
+class MemoryStore:
+    """Every change holds at once, so there is nothing to commit."""
+
+    def __init__(self) -> None:
+        self._tables: dict[str, MemoryTable[Any]] = {}
+        self._counters: Counter[str] = Counter()
+
+    def table(self, name: str, load: Loader[D]) -> MemoryTable[D]:
+        return self._tables.setdefault(name, MemoryTable())
+
+    def count(self, increments: Mapping[str, int]) -> None:
+        self._counters.update(increments)
+
+    def counters(self) -> dict[str, int]:
+        return dict(self._counters)

@@ -1,0 +1,269 @@
+"""One stay: what has been read and issued for it, and what each event does to that.
+
+Invariants:
+
+- Only the latest hour can be open. A later hour, a discharge or a long silence closes it.
+- Every hour that has had a reading has an issued set. Only the open hour's set is ever replaced.
+- A change to the open hour is issued at once or held, and a held change is issued before the hour closes.
+- An event that is refused, or that repeats what is known, changes nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Self
+
+import msgspec
+
+from coverwatch.errors import CoverwatchError
+from coverwatch.model.stream import Carry
+from coverwatch.schema.events import Admitted, Discharged, Labelled, Reading
+from coverwatch.schema.times import HOUR, MAX_HOUR
+from coverwatch.streaming.merging import Merger, fill_gaps
+
+MAX_JUMP_HOURS = 90 * 24
+"""A reading further than this from the rest of its stay has a wrong time."""
+
+MERGE_HOURS = 6
+"""How long an hour's separate readings are kept. A reading later than that only fills the hour's gaps."""
+
+
+class Head(msgspec.Struct, omit_defaults=True, gc=False):
+    """Everything about a stay that does not grow with its length."""
+
+    opened: int
+    """When the engine first heard of it. This tells apart two stays that had one id at different times."""
+    heard: int = 0
+    """When an event last changed it, by the engine's clock."""
+    due: int | None = None
+    site: str | None = None
+    origin: int | None = None
+    """When hour 0 began. The first reading or admission fixes it."""
+    earlier_hours: int = 0
+    """Hours in the ICU before hour 0, as told by an admission that came after the first reading."""
+    statics: bytes | None = None
+    first_hour: int = -1
+    last_hour: int = -1
+    open: bool = False
+    revision: int = 0
+    """Of the last hour's prediction."""
+    issued_time: int = 0
+    """The time of the newest reading in that prediction."""
+    latest_time: int = 0
+    held_since: int | None = None
+    dropped: dict[str, str] | None = None
+    """Values dropped since the last prediction, which the next one reports."""
+    discharged: int | None = None
+    label: str | None = None
+    label_time: int | None = None
+    onset: int | None = None
+    onset_hour: int | None = None
+    outcomes: int = 0
+    judged_to: int = -1
+    """The last hour that had closed when the latest outcome was sent."""
+    judge_now: bool = False
+
+
+class Hour(msgspec.Struct, array_like=True, gc=False):
+    values: bytes
+    second: int | None
+    """How far into the hour its one reading was taken. ``None`` once several have been merged."""
+    issued: bytes = b""
+    readings: bytes = b""
+
+
+class Issue(msgspec.Struct, gc=False):
+    """A prediction that is owed."""
+
+    hour: int
+    revision: int
+    time: int
+    dropped: Mapping[str, str] | None
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_head = msgspec.msgpack.Decoder(Head).decode
+_decode_hour = msgspec.msgpack.Decoder(Hour).decode
+
+
+class Stay:
+    __slots__ = ("_changed", "carry", "encoded_to", "head", "hours", "id", "owed", "resume_at")
+
+    def __init__(self, id_: str, head: Head, hours: dict[int, Hour]) -> None:
+        self.id = id_
+        self.head = head
+        self.hours = hours
+        self.owed: list[Issue] = []
+        self._changed: set[int] = set()
+        # The encoder's activations. They are a cache: without them the stay is encoded from its start.
+        self.carry: Carry | None = None
+        self.encoded_to = -1
+        self.resume_at = 0
+
+    @classmethod
+    def load(cls, id_: str, fields: Mapping[str, bytes]) -> Self:
+        hours = {int(name): _decode_hour(value) for name, value in fields.items() if name.isdigit()}
+        return cls(id_, _decode_head(fields["head"]), hours)
+
+    def dump(self) -> dict[str, bytes]:
+        fields = {str(hour): _encode(self.hours[hour]) for hour in self._changed}
+        fields["head"] = _encode(self.head)
+        self._changed.clear()
+        return fields
+
+    @property
+    def due(self) -> int | None:
+        return self.head.due
+
+    @property
+    def closed_to(self) -> int:
+        return self.head.last_hour - self.head.open
+
+    def inputs(self, first: int, last: int, blank: bytes) -> list[bytes]:
+        """The model's input rows for these hours, with ``blank`` for an hour that had no reading."""
+        hours = self.hours
+        rows = [hours[hour].values if hour in hours else blank for hour in range(first, last + 1)]
+        if first == self.head.first_hour and self.head.statics:
+            rows[0] = fill_gaps(self.head.statics, rows[0])
+        return rows
+
+    def hour_of(self, reading: Reading) -> int:
+        if reading.hour is not None:
+            return reading.hour
+        return 0 if self.head.origin is None else (reading.time - self.head.origin) // HOUR
+
+    def read(self, reading: Reading, merger: Merger, revise_after: int, now: int) -> bool:
+        """Take a reading. Like the other events, it returns whether anything changed."""
+        head, hour = self.head, self.hour_of(reading)
+        if hour > MAX_HOUR:
+            raise CoverwatchError(f"the reading falls in hour {hour:,}; a stay ends at hour {MAX_HOUR:,}")
+        if hour < -MAX_JUMP_HOURS or hour - MAX_JUMP_HOURS > head.last_hour >= 0:
+            raise CoverwatchError(
+                f"the reading is over {MAX_JUMP_HOURS // 24} days from the rest of its stay"
+            )
+        if head.discharged is not None and hour > head.last_hour and reading.time > head.discharged + HOUR:
+            raise CoverwatchError("the reading is from after the discharge; a new stay needs a new stay_id")
+        if head.origin is None:
+            head.origin = reading.time - reading.time % HOUR - hour * HOUR
+        # A sender who names the hour is believed, whatever the time says.
+        second = min(max(reading.time - head.origin - hour * HOUR, 0), HOUR - 1)
+        if hour < 0:
+            hour, second = 0, second + hour * HOUR
+
+        if hour not in self.hours:
+            self._add_hour(hour, second, reading)
+        elif not self._merge(hour, second, reading.values, merger):
+            return False
+        else:
+            if reading.dropped:
+                head.dropped = {**(head.dropped or {}), **reading.dropped}
+            if hour == head.last_hour and head.open:
+                head.latest_time = max(head.latest_time, reading.time)
+                self._revise(revise_after, now)
+        self._changed.add(hour)
+        if hour <= self.encoded_to:
+            self._invalidate(hour)
+        return True
+
+    def _add_hour(self, hour: int, second: int, reading: Reading) -> None:
+        head = self.head
+        self.hours[hour] = Hour(reading.values, second)
+        if head.first_hour < 0 or hour < head.first_hour:
+            head.first_hour = hour
+        if hour > head.last_hour:
+            self.issue_held()
+            self._drop_readings(head.last_hour - MERGE_HOURS + 1, min(hour - MERGE_HOURS, head.last_hour))
+            head.last_hour, head.open, head.revision = hour, head.discharged is None, 0
+            head.issued_time = head.latest_time = reading.time
+        if hour <= head.judged_to or not head.open:
+            head.judge_now = True
+        self._owe(hour, 0, reading.time, reading.dropped)
+
+    def _drop_readings(self, first: int, last: int) -> None:
+        for number in range(first, last + 1):
+            hour = self.hours.get(number)
+            if hour is not None and hour.readings:
+                hour.readings = b""
+                self._changed.add(number)
+
+    def _merge(self, number: int, second: int, values: bytes, merger: Merger) -> bool:
+        """Add a reading to an hour that has one already, and say whether the hour's values changed."""
+        hour = self.hours[number]
+        before = hour.values
+        if number <= self.head.last_hour - MERGE_HOURS:
+            hour.values = fill_gaps(before, values)
+        elif hour.second != second or values != before:
+            if hour.second is not None:
+                hour.readings, hour.second = merger.add(b"", before, hour.second), None
+            hour.readings = merger.add(hour.readings, values, second)
+            hour.values = merger.reduce(hour.readings)
+            self._changed.add(number)
+        return hour.values != before
+
+    def _invalidate(self, hour: int) -> None:
+        if hour < self.encoded_to:
+            self.carry = None
+        self.resume_at = self.encoded_to
+
+    def _revise(self, revise_after: int, now: int) -> None:
+        head = self.head
+        if head.held_since is None:
+            head.held_since = now
+        if head.latest_time - head.issued_time >= revise_after:
+            self.issue_held()
+
+    def issue_held(self) -> None:
+        head = self.head
+        if head.held_since is not None:
+            head.held_since, head.issued_time = None, head.latest_time
+            head.revision += 1
+            self._owe(head.last_hour, head.revision, head.latest_time, None)
+
+    def _owe(self, hour: int, revision: int, time: int, dropped: Mapping[str, str] | None) -> None:
+        if self.head.dropped:
+            dropped, self.head.dropped = {**self.head.dropped, **(dropped or {})}, None
+        self.owed.append(Issue(hour, revision, time, dropped))
+        self._changed.add(hour)
+
+    def admit(self, admitted: Admitted, revise_after: int, now: int) -> bool:
+        head = self.head
+        before = head.origin, head.earlier_hours, head.statics
+        origin = head.origin if head.origin is not None and self.hours else admitted.time
+        earlier_hours = max(round((origin - admitted.time) / HOUR), 0)
+        if earlier_hours > MAX_HOUR:
+            raise CoverwatchError(f"the admission is over {MAX_HOUR:,} hours before the stay's readings")
+        if head.discharged is not None and admitted.time > head.discharged:
+            raise CoverwatchError("the admission is from after the discharge; a new stay needs a new stay_id")
+        head.origin, head.earlier_hours = origin, earlier_hours
+        if admitted.values:
+            head.statics = fill_gaps(admitted.values, head.statics or admitted.values)
+        if before == (head.origin, head.earlier_hours, head.statics):
+            return False
+        self.carry = None
+        if head.open:
+            self._revise(revise_after, now)
+        return True
+
+    def discharge(self, discharged: Discharged) -> bool:
+        if self.head.discharged == discharged.time:
+            return False
+        self.head.discharged = discharged.time
+        self.close()
+        return True
+
+    def close(self) -> None:
+        if self.head.open:
+            self.issue_held()
+            self.head.open, self.head.judge_now = False, True
+
+    def label(self, labelled: Labelled) -> bool:
+        """Take a label. Of two that differ, the one with the later time stands."""
+        head, claim = self.head, (labelled.label, labelled.onset, labelled.onset_hour)
+        if head.label_time is not None and labelled.time < head.label_time:
+            return False
+        head.label_time = labelled.time
+        if claim == (head.label, head.onset, head.onset_hour):
+            return False
+        head.label, head.onset, head.onset_hour = claim
+        head.judge_now = True
+        return True

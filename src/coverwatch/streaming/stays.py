@@ -1,0 +1,164 @@
+"""The stay engine: readings become predictions, and labels become outcomes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from coverwatch.errors import CoverwatchError
+from coverwatch.model.folder import Model
+from coverwatch.schema.events import Admitted, Discharged, Event, Labelled, Reading
+from coverwatch.schema.times import DAY, HOUR, MINUTE
+from coverwatch.state.contract import Store
+from coverwatch.streaming.baseline import Baseline
+from coverwatch.streaming.issuer import Issuer
+from coverwatch.streaming.judge import Judge
+from coverwatch.streaming.merging import Merger
+from coverwatch.streaming.outcomes import Outcome
+from coverwatch.streaming.policy import Policy
+from coverwatch.streaming.predictions import Predictions
+from coverwatch.streaming.snapshots import Snapshots
+from coverwatch.streaming.stay import Head, Stay
+
+MAX_CLOCK_SKEW = 2 * HOUR
+"""An event may be this far ahead of the clock: enough for a device that missed a clock change."""
+
+JUDGE_EVERY_HOURS = 12
+"""How often a stay that is labelled and still going sends its site the hours that have closed since."""
+
+
+@dataclass(frozen=True)
+class StayOutput:
+    predictions: Predictions
+    outcomes: list[Outcome] = field(default_factory=list)
+    rejected: list[tuple[int, str]] = field(default_factory=list)
+    """The position of each event that was refused, and why."""
+
+
+class StayEngine:
+    """Gives the same result as taking the events one at a time, however they are batched."""
+
+    def __init__(self, model: Model, policy: Policy, store: Store) -> None:
+        baseline = Baseline(model, policy)
+        self._model = model
+        self._store = store
+        self._stays = store.table("stay", Stay.load)
+        self._merger = Merger(model.variables)
+        self._issuer = Issuer(model, baseline, Snapshots(store), self._merger.blank)
+        self._judge = Judge(model, policy, baseline, self._merger.blank)
+        self._revise_after = round(policy.revise_after_minutes * MINUTE)
+        self._quiet_after = round(policy.quiet_hours * HOUR)
+        self._label_wait = round(policy.label_wait_days * DAY)
+        self._correction_wait = round(policy.correction_days * DAY)
+        assume_after = model.task.negative_after_hours
+        self._assume_after = None if assume_after is None else round(assume_after * HOUR)
+
+    def step(self, events: Sequence[Event], now: int) -> StayOutput:
+        output = StayOutput(Predictions(self._model))
+        queues: dict[str, list[int]] = {}  # each stay's events, the next one last
+        for position in reversed(range(len(events))):
+            queues.setdefault(events[position].stay_id, []).append(position)
+        stays = self._stays.get(queues)
+        for id_ in queues.keys() - stays.keys():
+            stays[id_] = Stay(id_, Head(opened=now), {})
+
+        # A round takes each stay as far as it can go before a prediction has to be made.
+        busy = [stays[id_] for id_ in reversed(queues)]
+        while busy:
+            for stay in busy:
+                queue = queues[stay.id]
+                while queue and self._can_take(stay, events[queue[-1]]):
+                    position = queue.pop()
+                    try:
+                        self._take(stay, events[position], now)
+                    except CoverwatchError as error:
+                        output.rejected.append((position, str(error)))
+            self._settle(busy, now, output)
+            busy = [stay for stay in busy if queues[stay.id]]
+
+        self._stays.put({id_: stay for id_, stay in stays.items() if stay.head.heard})
+        output.rejected.sort()
+        return output
+
+    def tick(self, now: int) -> StayOutput:
+        """Do what time alone calls for: issue held revisions, close quiet stays, forget old ones."""
+        output = StayOutput(Predictions(self._model))
+        stays = self._stays.due(now)
+        expired = []
+        for stay in stays.values():
+            head = stay.head
+            if head.held_since is not None:
+                stay.issue_held()
+            elif head.open:
+                stay.close()
+            elif self._will_assume(head):
+                head.label, head.judge_now, head.heard = self._model.task.negative, True, now
+            else:
+                expired.append(stay.id)
+                if head.label is None and stay.hours:
+                    output.outcomes.append(self._judge.judge(stay, now))
+                elif head.label is not None and not stay.hours:
+                    self._store.count({"labels_without_stay": 1})
+        kept = {id_: stays[id_] for id_ in sorted(stays.keys() - expired)}
+        self._settle(kept.values(), now, output)
+        self._stays.put(kept)
+        self._stays.delete(expired)
+        return output
+
+    def _can_take(self, stay: Stay, event: Event) -> bool:
+        """Whether the event leaves alone what the stay's pending work will be computed from."""
+        if self._owes_outcome(stay):
+            return False
+        return not stay.owed or (isinstance(event, Reading) and stay.hour_of(event) > stay.head.last_hour)
+
+    def _take(self, stay: Stay, event: Event, now: int) -> None:
+        head = stay.head
+        if event.time > now + MAX_CLOCK_SKEW:
+            raise CoverwatchError(f"the time is {(event.time - now) // HOUR:,} hours ahead of the clock")
+        if event.site != head.site and event.site is not None and head.site is not None:
+            raise CoverwatchError(
+                f"this stay_id belongs to site {head.site!r}, not {event.site!r}; ids must differ between sites"
+            )
+        match event:
+            case Reading():
+                changed = stay.read(event, self._merger, self._revise_after, now)
+            case Admitted():
+                changed = stay.admit(event, self._revise_after, now)
+            case Discharged():
+                changed = stay.discharge(event)
+            case Labelled():
+                changed = stay.label(event)
+        if changed:
+            head.heard = now
+            if head.site is None and not head.outcomes:  # once a site has counted a stay, it keeps it
+                head.site = event.site
+
+    @staticmethod
+    def _owes_outcome(stay: Stay) -> bool:
+        head = stay.head
+        if head.label is None or not 0 <= head.first_hour <= stay.closed_to:
+            return False
+        return head.judge_now or stay.closed_to - head.judged_to >= JUDGE_EVERY_HOURS
+
+    def _settle(self, stays: Collection[Stay], now: int, output: StayOutput) -> None:
+        if owed := [stay for stay in stays if stay.owed]:
+            output.predictions.blocks.extend(self._issuer.issue(owed))
+        for stay in stays:
+            if self._owes_outcome(stay):
+                output.outcomes.append(self._judge.judge(stay, now))
+            if not stay.head.open:
+                stay.carry = None
+            stay.head.due = self._next_due(stay.head)
+
+    def _will_assume(self, head: Head) -> bool:
+        return self._assume_after is not None and head.label is None and head.discharged is not None
+
+    def _next_due(self, head: Head) -> int:
+        """When ``tick`` next has work on this stay. The cases are the same as there, in the same order."""
+        if head.held_since is not None:
+            return head.held_since + self._revise_after
+        if head.open:
+            return head.heard + self._quiet_after
+        if self._will_assume(head):
+            return head.heard + (self._assume_after or 0)
+        return head.heard + (self._correction_wait if head.outcomes else self._label_wait)
