@@ -1,0 +1,51 @@
+"""Every setting of the service. A flag beats a variable, which beats the file."""
+
+from __future__ import annotations
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+
+from coverwatch.errors import CoverwatchError, explain
+from coverwatch.producers.settings import KafkaSettings
+from coverwatch.state.redis_settings import RedisSettings
+from coverwatch.streaming.policy import Policy
+
+
+class Settings(BaseSettings, KafkaSettings, RedisSettings, Policy):
+    model_config = SettingsConfigDict(
+        env_prefix="COVERWATCH_", env_ignore_empty=True, frozen=True, extra="forbid", protected_namespaces=()
+    )
+
+    model: Path | None = None
+    """Left out, it is the shipped sepsis model."""
+    cached_stays: int = Field(default=25_000, ge=0)
+    """How many stays a worker keeps in memory. Any other is read from Redis and encoded again."""
+    session_seconds: float = Field(default=10, ge=1, le=300)
+    """How long a silent worker keeps its partitions."""
+    accept_loss: bool = False
+    """Carry on from what is left when Redis is empty or Kafka has dropped unread records."""
+
+    @classmethod
+    def load(cls, config: Path | None = None, **flags: Any) -> Self:
+        """Settings from the TOML file ``config``, the environment, and the flags that are not ``None``."""
+        path = config or os.environ.get("COVERWATCH_CONFIG")
+        try:
+            file = tomllib.loads(Path(path).read_text("utf-8-sig")) if path else {}
+        except OSError as error:
+            raise CoverwatchError(f"cannot read {path}: {error.strerror}") from None
+        except ValueError as error:
+            raise CoverwatchError(f"{path} is not TOML in UTF-8: {error}") from None
+        given = {name: value for name, value in flags.items() if value is not None}
+        try:
+            return cls.model_validate(file | EnvSettingsSource(cls)() | given)
+        except ValidationError as error:
+            raise CoverwatchError(explain(error)) from None
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(**self.model_dump(include=set(Policy.model_fields)))
