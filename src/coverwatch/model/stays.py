@@ -1,0 +1,61 @@
+"""Labelled stays as arrays: what training and consolidation learn from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from coverwatch.model.encoder import Encoder, WholeStays
+from coverwatch.model.features import Features
+from coverwatch.model.runs import Runs
+from coverwatch.schema.arrays import Floats, Ints
+from coverwatch.schema.tasks import UNJUDGED
+
+_STAYS_PER_BATCH = 128
+
+
+class LabelledStay(NamedTuple):
+    """Consecutive hours of one stay, from its first. A skipped hour is a row of NaN."""
+
+    values: Floats
+    first_hour: int
+    classes: Ints
+    """The class of each hour, or ``UNJUDGED``."""
+
+    @property
+    def outcome(self) -> int:
+        """The class of the last judged hour, which is the stay's."""
+        judged = self.classes[self.classes != UNJUDGED]
+        return int(judged[-1]) if len(judged) else UNJUDGED
+
+
+class Batch(NamedTuple):
+    runs: Runs
+    values: Floats
+    hours: Ints
+    classes: Ints
+
+
+def stack(stays: Sequence[LabelledStay]) -> Batch:
+    runs = Runs(np.array([len(stay.classes) for stay in stays]))
+    return Batch(
+        runs,
+        np.concatenate([stay.values for stay in stays], dtype=np.float32),
+        np.array([stay.first_hour for stay in stays])[runs.run] + runs.step,
+        np.concatenate([stay.classes for stay in stays], dtype=np.int64),
+    )
+
+
+@torch.no_grad()
+def embed(features: Features, encoder: Encoder, stays: Sequence[LabelledStay], pooled: bool = True) -> Floats:
+    """The embedding of every hour of these stays, or its hidden state before any pooling."""
+    encode = encoder.forward if pooled else encoder.hidden
+    parts = []
+    for start in range(0, len(stays), _STAYS_PER_BATCH):
+        runs, values, hours, _ = stack(stays[start : start + _STAYS_PER_BATCH])
+        rows = torch.from_numpy(features(runs, features.levels(values), hours))
+        parts.append(encode(rows, WholeStays(runs)).numpy())
+    return np.concatenate(parts)
