@@ -11,11 +11,9 @@ from kafka.partitioner.default import DefaultPartitioner, murmur2
 
 from coverwatch.producers.settings import REQUEST_SECONDS, KafkaSettings
 from coverwatch.producers.topics import MAX_OUTCOME_BYTES, TOPICS
+from coverwatch.state.redis_outbox import Message
 
 DELIVERY_SECONDS = REQUEST_SECONDS + 5
-
-Message = tuple[str, str, bytes]
-"""The topic without its namespace, the key and the value."""
 
 _hash = lru_cache(maxsize=1 << 17)(murmur2)
 

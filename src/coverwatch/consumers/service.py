@@ -1,0 +1,107 @@
+"""The service: a worker, started again after any fault that can pass."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+import kafka.errors
+import redis.exceptions
+
+from coverwatch.consumers.continuity import Continuity
+from coverwatch.consumers.group import Group
+from coverwatch.consumers.settings import Settings
+from coverwatch.consumers.stages import SiteStage, StayStage
+from coverwatch.consumers.worker import Worker
+from coverwatch.errors import CoverwatchError
+from coverwatch.model.folder import Model
+from coverwatch.producers.publisher import Publisher
+from coverwatch.producers.settings import KafkaUnreachableError
+from coverwatch.producers.topics import create_topics
+from coverwatch.state.redis_outbox import Outbox
+from coverwatch.state.redis_settings import check_safety
+from coverwatch.state.redis_store import FencedError, RedisStore
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 1
+REMIND_SECONDS = 60
+
+_FAULTS = (FencedError, KafkaUnreachableError, kafka.errors.KafkaError, redis.exceptions.RedisError)
+
+_LASTING = (
+    kafka.errors.AuthorizationError,
+    kafka.errors.InvalidSessionTimeoutError,
+    kafka.errors.MessageSizeTooLargeError,
+    kafka.errors.SaslAuthenticationFailedError,
+    kafka.errors.UnsupportedCodecError,
+    kafka.errors.UnsupportedVersionError,
+    redis.exceptions.AuthenticationError,
+    redis.exceptions.NoPermissionError,
+)
+"""Faults that waiting will not cure."""
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        """Check the model and both servers and create the topics, or say why it cannot start."""
+        self._settings = settings
+        self._client = client = settings.connect_redis()
+        model, policy, namespace = Model.load(settings.model), settings.policy, settings.namespace
+        self._continuity = Continuity(settings, model.version, client)
+        try:
+            create_topics(settings)
+            self._continuity.check_servers()
+            check_safety(client)
+        except (kafka.errors.KafkaError, redis.exceptions.RedisError) as error:
+            raise CoverwatchError(_describe(error)) from None
+        stages = [
+            stage(model, policy, RedisStore(client, namespace, settings.cached_stays))
+            for stage in (SiteStage, StayStage)
+        ]
+        self._stages = {settings.topic(topic): stage for stage in stages for topic in stage.topics}
+        log.info("Serving %r with model %s.", namespace, model.version)
+
+    def run(self, stopping: Callable[[], bool]) -> None:
+        """Work until ``stopping``. The batch in hand is committed and published first."""
+        said, said_at = "", 0.0
+        while not stopping():
+            try:
+                self._work(stopping)
+            except _LASTING as error:
+                raise CoverwatchError(_describe(error)) from None
+            except _FAULTS as error:
+                fault = _describe(error)
+                if fault != said or time.monotonic() > said_at + REMIND_SECONDS:
+                    said, said_at = fault, time.monotonic()
+                    log.warning(
+                        "%s. Nothing is lost; trying again.", fault[0].upper() + fault[1:].rstrip(".")
+                    )
+                time.sleep(RETRY_SECONDS)
+        log.info("Stopped.")
+
+    def _work(self, stopping: Callable[[], bool]) -> None:
+        self._client.ping()  # Joining shakes up the whole group, so it waits until Redis is back.
+        outbox = Outbox(self._client, self._settings.namespace)
+        with closing(Publisher(self._settings)) as publisher, closing(Group(self._settings)) as group:
+            Worker(self._stages, group, publisher, outbox, self._continuity).run(stopping)
+
+
+def _describe(error: Exception) -> str:
+    match error:
+        case FencedError():
+            return "this worker's partitions have gone to another, or Redis has lost its last commits"
+        case kafka.errors.InvalidSessionTimeoutError():
+            return "the Kafka cluster does not allow this value of session_seconds"
+        case kafka.errors.KafkaError():
+            return f"Kafka failed with {type(error).__name__}"
+        case redis.exceptions.OutOfMemoryError():
+            return "Redis is full; raise its maxmemory"
+        case redis.exceptions.ResponseError():
+            # Its text can quote a command, and so a stay's id.
+            return f"Redis refused a command with {type(error).__name__}"
+        case redis.exceptions.RedisError():
+            return f"the connection to Redis failed: {error}"
+    return str(error)

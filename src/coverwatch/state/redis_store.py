@@ -1,0 +1,120 @@
+"""The store of the service. Nothing that a step does is seen by anyone else until it commits."""
+
+from __future__ import annotations
+
+import secrets
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+from redis import Redis
+
+from coverwatch.state.contract import D, Loader
+from coverwatch.state.redis_layout import Keys, script
+from coverwatch.state.redis_outbox import Entry, Message, pack
+from coverwatch.state.redis_table import Changes, RedisTable
+
+
+class FencedError(Exception):
+    """Redis no longer has this worker as a partition's owner, at the offset where it left it."""
+
+
+class ConflictError(Exception):
+    """Someone else changed a document that the step had read. The step can run again."""
+
+
+class RedisStore:
+    def __init__(self, client: Redis, namespace: str, cached: int = 25_000) -> None:
+        """Each table keeps live copies of at most ``cached`` documents between steps."""
+        self._client, self._keys, self._cached = client, Keys(namespace), cached
+        self._commit = script(client, "commit")
+        self._tables: dict[str, RedisTable[Any]] = {}
+        self._increments: Counter[str] = Counter()
+        self._owner = b""
+        self._offsets: dict[str, int] = {}
+
+    def table(self, name: str, load: Loader[D]) -> RedisTable[D]:
+        if name not in self._tables:
+            self._tables[name] = RedisTable(self._client, self._keys, name, load, self._offsets, self._cached)
+        return self._tables[name]
+
+    def count(self, increments: Mapping[str, int]) -> None:
+        self._increments.update(increments)
+
+    def counters(self) -> dict[str, int]:
+        stored = cast("dict[bytes, bytes]", self._client.hgetall(self._keys.counters))
+        totals = Counter({name.decode(): int(value) for name, value in stored.items()})
+        totals.update(self._increments)
+        return dict(totals)
+
+    @property
+    def offsets(self) -> Mapping[str, int]:
+        """The next offset to read in each partition that this store holds."""
+        return self._offsets
+
+    def claim(self, starts: Mapping[str, int]) -> None:
+        """Hold exactly these partitions. From now on, no earlier owner of one of them can commit.
+
+        A partition that nobody has held before begins at its given offset.
+        """
+        self.rollback()
+        self._offsets.clear()
+        self._owner = secrets.token_hex(8).encode()
+        with self._client.pipeline() as transaction:
+            for name, start in starts.items():
+                key = self._keys.partition(name)
+                transaction.hset(key, "owner", self._owner)
+                transaction.hsetnx(key, "offset", start)
+                transaction.hget(key, "offset")
+            self._offsets.update(zip(starts, map(int, transaction.execute()[2::3]), strict=True))
+
+    def commit(
+        self,
+        offsets: Mapping[str, int] | None = None,
+        messages: Sequence[Message] = (),
+        homes: Mapping[str, str] | None = None,
+    ) -> Entry | None:
+        """Store the step's changes, the offsets that it reached and its messages, or none of them.
+
+        Returns the messages' entry in the outbox. ``homes`` maps a document's id to the partition that
+        its events come in on, whose owner is the one to know whether it has fallen silent.
+        """
+        committed = False
+        try:
+            if not self._offsets:
+                raise FencedError
+            changes = self._changes(offsets or {}, homes or {})
+            header = [changes.id, self._owner, pack(messages), len(self._offsets)]
+            verdict, *receipt = self._commit(
+                [self._keys.meta, self._keys.outbox, *changes.expected],
+                [*header, *changes.expected.values(), *changes.writes],
+            )
+            if verdict != b"ok":
+                raise FencedError if verdict == b"fenced" else ConflictError
+            committed = True
+        finally:
+            self._finish(committed)
+        self._offsets.update(offsets or {})
+        return Entry(receipt[0], int(receipt[1]), messages) if messages else None
+
+    def rollback(self) -> None:
+        """Forget every object that the step touched."""
+        self._finish(committed=False)
+
+    def _changes(self, offsets: Mapping[str, int], homes: Mapping[str, str]) -> Changes:
+        changes = Changes(secrets.token_bytes(8))
+        for name, offset in self._offsets.items():
+            changes.expected[self._keys.partition(name)] = offset
+        for name, offset in offsets.items():
+            if offset != self._offsets[name]:
+                changes.write(b"HSET", self._keys.partition(name), b"offset", offset)
+        for name, increment in self._increments.items():
+            changes.write(b"HINCRBY", self._keys.counters, name, int(increment))
+        for table in self._tables.values():
+            table.prepare(changes, homes)
+        return changes
+
+    def _finish(self, committed: bool) -> None:
+        self._increments.clear()
+        for table in self._tables.values():
+            table.finish(committed)
