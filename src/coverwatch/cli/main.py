@@ -7,6 +7,8 @@ from typing import NoReturn
 
 import click
 
+from coverwatch.cli.demo import demo
+from coverwatch.cli.replay import replay
 from coverwatch.errors import CoverwatchError
 
 
@@ -17,6 +19,10 @@ def cli() -> None:
 
     Research software, not a medical device.
     """
+
+
+cli.add_command(demo)
+cli.add_command(replay)
 
 
 def _fail(message: str, code: int) -> NoReturn:

@@ -22,6 +22,13 @@ def duration(text: str) -> int:
         raise click.BadParameter(str(error)) from None
 
 
+speed_option = click.option(
+    "--speed",
+    type=click.FloatRange(0, min_open=True),
+    help="With --kafka: simulated hours a second.  [default: as fast as possible]",
+)
+
+
 def policy_options(command: Command) -> Command:
     """Adds ``model``, ``alpha``, ``frozen`` and ``preset``. Each is ``None`` unless it was given."""
     options = [

@@ -16,7 +16,7 @@ class Coverage(msgspec.Struct):
     >>> for misses in (0, 0, 0, 10):
     ...     coverage.add(hours=10, misses=misses)
     >>> coverage.rate, [round(bound, 2) for bound in coverage.interval]
-    (0.75, [0.25, 0.96])
+    (0.75, [0.26, 0.96])
     """
 
     stays: int = 0

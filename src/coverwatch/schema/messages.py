@@ -40,8 +40,8 @@ def _spell_sex(text: object) -> object:
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=128)]
 Time = Annotated[AwareDatetime, AfterValidator(_recent)]
 Sex = Annotated[Literal["female", "male", "other", "unknown"] | None, BeforeValidator(_spell_sex)]
-# Text that is no number passes here, so that it costs its own value and not the whole record.
-Value = Annotated[float | str | None, Field(union_mode="left_to_right")]
+# What is no number passes here, so that it costs its own value and not the whole record.
+Value = Annotated[float | object, Field(union_mode="left_to_right")]
 
 
 class Input(BaseModel):

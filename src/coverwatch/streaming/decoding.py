@@ -115,7 +115,7 @@ class Decoder:
             raise CoverwatchError(f"a {label!r} label needs an onset or an onset_hour")
         return Labelled(message.stay_id, message.site, time, label, onset, message.onset_hour)
 
-    def _row(self, values: Mapping[str, float | str | None]) -> tuple[list[float], dict[str, str]]:
+    def _row(self, values: Mapping[str, object]) -> tuple[list[float], dict[str, str]]:
         row = [math.nan] * len(self._variables)
         dropped = {}
         unknown = 0
@@ -126,7 +126,7 @@ class Decoder:
                 unknown += 1
             elif value is None or value == "" or (column := self._columns.get(variable.name)) is None:
                 continue
-            elif isinstance(value, str):
+            elif not isinstance(value, float):
                 dropped[variable.name] = "not_a_number"
             elif math.isnan(row[column]) or row[column] == value:
                 row[column] = value
@@ -164,7 +164,7 @@ class Decoder:
         return f"{reason}:{name}"
 
 
-def _values(message: Message) -> Mapping[str, float | str | None]:
+def _values(message: Message) -> Mapping[str, object]:
     if isinstance(message, Observation):
         return message.values
     assert isinstance(message, Admission)

@@ -1,0 +1,71 @@
+"""Runs a timeline through the engine, in this process."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import polars as pl
+
+from coverwatch.errors import CoverwatchError
+from coverwatch.evaluation.table import PredictionTable
+from coverwatch.model.folder import Model
+from coverwatch.schema.messages import Alert
+from coverwatch.schema.times import DAY
+from coverwatch.simulation.timeline import START, Timeline
+from coverwatch.streaming.embedded import Embedded
+from coverwatch.streaming.policy import Policy
+from coverwatch.streaming.status import SiteStatus
+
+
+@dataclass(frozen=True)
+class Run:
+    model: Model
+    policy: Policy
+    timeline: Timeline
+    predictions: pl.DataFrame
+    alerts: list[Alert]
+    sites: dict[str, SiteStatus]
+    rejected: Counter[str]
+    """How many events the engine refused, by reason."""
+
+
+def check_fit(timeline: Timeline, model: Model) -> None:
+    """Refuse data that this model cannot say anything about."""
+    cohort = timeline.cohort
+    if not set(cohort.variables) & set(model.variables):
+        raise CoverwatchError(f"{cohort.name} has none of the variables that the model takes")
+    if unknown := set(cohort.stays["label"].drop_nulls()) - set(model.task.classes):
+        raise CoverwatchError(
+            f"{cohort.name} has the label {min(unknown)!r}; the model's classes are {', '.join(model.task.classes)}"
+        )
+
+
+def replay(
+    timeline: Timeline,
+    model: Model,
+    policy: Policy,
+    on_progress: Callable[[float], object] = lambda share: None,
+    on_alert: Callable[[Alert], object] = lambda alert: None,
+) -> Run:
+    """Replay until the last label has come."""
+    check_fit(timeline, model)
+    patience = max(policy.label_wait_days, timeline.schedule.label_delay / DAY + 1)
+    policy = policy.model_copy(update={"label_wait_days": patience})
+    engine = Embedded(model, policy)
+    table = PredictionTable(model.task, model.version)
+    alerts: list[Alert] = []
+    rejected: Counter[str] = Counter()
+    for now, events in timeline:
+        output = engine.step(events, now)
+        revisions, raised = engine.tick(now)
+        table.add(output.predictions.blocks + revisions.blocks)
+        rejected.update(reason for _, reason in output.rejected)
+        for alert in raised:
+            alerts.append(alert)
+            on_alert(alert)
+        on_progress(min((now - START) / (timeline.end - START), 1))
+    predictions = table.finish(timeline.cohort)
+    sites = {name: engine.sites.status(name) for name in sorted(predictions["site"].unique())}
+    return Run(model, policy, timeline, predictions, alerts, sites, rejected)
