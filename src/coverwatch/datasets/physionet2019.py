@@ -77,7 +77,8 @@ def _is_stay(file: PurePosixPath, content: bytes) -> bool:
     """A ``.psv`` file always counts, so that a damaged one is reported instead of passed over."""
     if file.suffix.lower() == ".psv":
         return True
-    return any(_HEADER.search(line) and "SBP" in line.upper() for line in _lines(content[:4096])[:5])
+    headers = filter(_HEADER.search, _lines(content[:4096])[:5])
+    return any(find_variable(title.strip('"')) for line in headers for title in re.split("[|,;\t]", line))
 
 
 def _split(file: PurePosixPath, content: bytes) -> _Stay:
@@ -118,6 +119,8 @@ def _parse(stays: list[_Stay]) -> tuple[pl.DataFrame, list[str]]:
             raise CoverwatchError(f"{stay.file}: a row does not have the header's {len(titles)} fields")
     schema = {name or f"?{at}": pl.Float32 if name else pl.String for at, name in enumerate(names)}
     text = "\n".join(row for stay in stays for row in stay.rows).replace(" ", "")
+    if separator == ";":  # Spreadsheets use it where the comma is the decimal mark.
+        text = text.replace(",", ".")
     try:
         table = pl.read_csv(
             text.encode(), has_header=False, separator=separator, schema=schema, null_values=_MISSING

@@ -1,0 +1,109 @@
+"""``coverwatch train``: a data set to a model folder."""
+
+from __future__ import annotations
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from coverwatch.errors import CoverwatchError
+
+if TYPE_CHECKING:
+    from coverwatch.datasets.cohort import Cohort
+
+
+@click.command()
+@click.argument("data", type=click.Path(path_type=Path))
+@click.option("--task", "task_name", default="sepsis", show_default=True, help="What to predict.")
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="The model folder to write.")
+@click.option(
+    "--exclude",
+    metavar="PATTERN",
+    multiple=True,
+    help="Hold out the patients with a stay whose id matches, such as '*9'. May be repeated.",
+)
+@click.option("--epochs", type=click.IntRange(1, 10_000), help="Passes over the stays of the rarer classes.")
+@click.option(
+    "--pooling",
+    type=click.Choice(["none", "stay"]),
+    default="none",
+    show_default=True,
+    help="'stay' averages the hidden states over the stay so far, as the CMA paper does.",
+)
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
+def train(
+    data: Path,
+    task_name: str,
+    out: Path,
+    exclude: tuple[str, ...],
+    epochs: int | None,
+    pooling: str,
+    seed: int,
+) -> None:
+    """Train and calibrate a model on DATA: a folder, archive or file."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from coverwatch.datasets.read import read_cohort
+    from coverwatch.datasets.training import train_on
+    from coverwatch.model.encoder import Architecture
+    from coverwatch.model.fitting import Recipe
+    from coverwatch.model.folder import check_destination
+    from coverwatch.schema.tasks import TASKS
+
+    if (task := TASKS.get(task_name.casefold())) is None:
+        raise CoverwatchError(f"unknown task {task_name!r}; the tasks are {', '.join(TASKS)}")
+    check_destination(out)
+    cohort = read_cohort(data)
+    _describe(cohort)
+    cohort = _without(cohort, exclude)
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
+        bar = bars.add_task("Training", total=None)
+
+        def advance(done: int, total: int, _loss: float) -> None:
+            bars.update(bar, completed=done, total=total)
+            if not console.is_terminal and 10 * done // total > 10 * (done - 1) // total:
+                click.echo(f"Training: step {done} of {total}", err=True)
+
+        shape = Architecture.model_validate({"pooling": pooling})
+        model = train_on(
+            cohort, task, epochs=epochs or Recipe.epochs, seed=seed, architecture=shape, progress=advance
+        )
+    model.save(out)
+    if unused := [name for name in cohort.variables if name not in model.variables]:
+        click.echo(f"Never measured, so not used: {', '.join(unused)}", err=True)
+    click.echo(
+        f"Wrote model {model.version} to {out}, calibrated on {model.calibration.stays[-1] + 1:,} stays"
+    )
+
+
+def _describe(cohort: Cohort) -> None:
+    click.echo(f"Read {len(cohort):,} stays, {len(cohort.hours):,} hours", err=True)
+    if unlabelled := cohort.stays["label"].null_count():
+        click.echo(f"Stays without a label, not used: {unlabelled:,}", err=True)
+    if cohort.unknown:
+        click.echo(f"Unknown columns, not used: {', '.join(cohort.unknown)}", err=True)
+    if cohort.dropped:
+        counts = ", ".join(f"{name} {count:,}" for name, count in cohort.dropped.most_common())
+        click.echo(f"Impossible values dropped: {counts}", err=True)
+
+
+def _without(cohort: Cohort, patterns: tuple[str, ...]) -> Cohort:
+    """A pattern that matches nothing is refused: the stays meant to be held out would be trained on."""
+    if not patterns:
+        return cohort
+    owners = cohort.stays.select("stay_id", "patient_id").rows()
+    held: set[str] = set()
+    for pattern in patterns:
+        if not (matches := {patient for stay, patient in owners if fnmatchcase(stay, pattern)}):
+            raise CoverwatchError(f"--exclude {pattern!r} matches no stay id")
+        held |= matches
+    kept = (~cohort.stays["patient_id"].is_in(held)).arg_true().to_numpy().astype(int)
+    if not len(kept):
+        raise CoverwatchError("--exclude leaves no stay to train on")
+    click.echo(f"Held out {len(cohort) - len(kept):,} stays", err=True)
+    return cohort.take(kept)
