@@ -9,6 +9,7 @@ import click
 
 from coverwatch.cli.demo import demo
 from coverwatch.cli.replay import replay
+from coverwatch.cli.serve import serve
 from coverwatch.errors import CoverwatchError
 
 
@@ -23,6 +24,7 @@ def cli() -> None:
 
 cli.add_command(demo)
 cli.add_command(replay)
+cli.add_command(serve)
 
 
 def _fail(message: str, code: int) -> NoReturn:
