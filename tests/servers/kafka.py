@@ -9,6 +9,7 @@ from tests.servers.process import NotInstalledError, Server, find, free_ports
 
 POM = Path(__file__).with_name("pom.xml")
 CACHE = Path(__file__).parents[2] / ".cache"
+PROTOCOLS = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL"
 USER, PASSWORD = "monitor", "kafka-test-password"
 
 
@@ -51,7 +52,7 @@ class Kafka(Server):
             "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{self._controller}",
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.voters": f"1@{self._controller}",
-            "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL",
+            "listener.security.protocol.map": PROTOCOLS,
             "auto.create.topics.enable": "false",
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,

@@ -50,7 +50,9 @@ class CoverageWatch(msgspec.Struct):
         while self.waiting and (self.waiting[0][0] <= horizon or len(self.waiting) > MAX_WAITING):
             began, hours, misses, paid_in = heapq.heappop(self.waiting)
             bet = self.bet = self.bet or self._new_bet()
-            bet.update(hours, misses, began if self.in_admission_order else ended, 1 if self.firing else paid_in)
+            bet.update(
+                hours, misses, began if self.in_admission_order else ended, 1 if self.firing else paid_in
+            )
             if bet.wealth >= (RECOVERY_EVIDENCE if self.firing else self.evidence):
                 self.firing, self.bet = not self.firing, None
                 self.incidents += self.firing

@@ -12,7 +12,9 @@ from coverwatch.cli.options import speed_option
 
 
 @click.command()
-@click.option("--out", type=click.Path(path_type=Path, file_okay=False), help="The run folder.  [default: runs/demo]")
+@click.option(
+    "--out", type=click.Path(path_type=Path, file_okay=False), help="The run folder.  [default: runs/demo]"
+)
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @speed_option
 @kafka_options

@@ -16,7 +16,9 @@ from coverwatch.cli.options import duration, policy_options, speed_option
 @click.option("--out", type=click.Path(path_type=Path, file_okay=False), help="The run folder to write.")
 @click.option("--overwrite", is_flag=True, help="Replace a run that is already there.")
 @policy_options
-@click.option("--label-delay", type=duration, default="24h", show_default=True, help="From discharge to label.")
+@click.option(
+    "--label-delay", type=duration, default="24h", show_default=True, help="From discharge to label."
+)
 @click.option("--admissions-per-hour", type=float, default=10, show_default=True)
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For the admission times.")
 @speed_option

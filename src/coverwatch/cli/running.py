@@ -31,7 +31,9 @@ def sends(connection: Mapping[str, Any], speed: float | None, **local: Any) -> b
     """Whether the options ask for a feed into Kafka. ``local`` are those that only a run here can use."""
     to_kafka = any(value is not None for value in connection.values())
     if to_kafka and (given := [name for name, value in local.items() if value is not None]):
-        raise click.UsageError(f"--{given[0]} does not go with --kafka: there the service does the monitoring")
+        raise click.UsageError(
+            f"--{given[0]} does not go with --kafka: there the service does the monitoring"
+        )
     if speed is not None and not to_kafka:
         raise click.UsageError("--speed needs --kafka")
     return to_kafka

@@ -41,6 +41,9 @@ class RollingCalibrator(msgspec.Struct):
     credit: float = 0.0
     awaiting: float = 0.0
     """A running mean of how many stays of this class are labelled between a set and its verdict."""
+    unreported: float = 0.0
+    """The credit that the stays still awaiting labels are expected to bring."""
+    delays: int = 0
 
     def remember(self, stay: str, scores: bytes) -> None:
         """Add a stay to the window, or replace its scores where it stands."""
@@ -52,8 +55,16 @@ class RollingCalibrator(msgspec.Struct):
     def forget(self, stay: str) -> None:
         self.hours -= len(self.window.pop(stay, b"")) // 4
 
-    def note_delay(self, stays: float) -> None:
-        self.awaiting += 0.05 * (stays - self.awaiting)
+    def note_delay(self, stays: float, hours: int, misses: int) -> None:
+        """Learn from a verdict that came this many stays of the class after its sets.
+
+        The stays that await labels are mostly the slow ones, and long stays miss at another rate. By
+        Little's law, what they hold is the covariance of a stay's credit with its delay.
+        """
+        self.delays += 1
+        self.awaiting += (stays - self.awaiting) / min(self.delays, 50)
+        held = (self.alpha * hours - misses) * (stays - self.awaiting)
+        self.unreported += (held - self.unreported) / min(self.delays + 50, 3_000)
 
     def account(self, hours: int, misses: int) -> None:
         """Count issued sets. Negative counts take them back."""
@@ -68,7 +79,7 @@ class RollingCalibrator(msgspec.Struct):
 
     def level(self) -> float:
         """The share of the window's hours that the threshold leaves out."""
-        return self.alpha + self._rate() * self.credit
+        return self.alpha + self._rate() * (self.credit + self.unreported)
 
     def threshold(self) -> float:
         scores = np.frombuffer(b"".join(self.window.values()), np.float32)

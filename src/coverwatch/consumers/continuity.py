@@ -24,7 +24,8 @@ class Continuity:
     def __init__(self, settings: Settings, model_version: str, client: Redis) -> None:
         self._settings = settings
         self._meta = Meta(client, settings.namespace)
-        self._identity = {"model": model_version} | {name: str(value) for name, value in settings.policy}
+        policy = settings.policy.model_dump(mode="json")
+        self._identity = {"model": model_version} | {name: str(value) for name, value in policy.items()}
         self.reached: Offsets = {}
         """Offsets that Redis is known to have held."""
 
@@ -51,7 +52,8 @@ class Continuity:
         changes = {name: f"{name} {old} (now {self._identity[name]})" for name, old in recorded.items()}
         if fixed := [change for name, change in changes.items() if name not in CHANGEABLE]:
             raise CoverwatchError(
-                f"the state in Redis was made with {', '.join(fixed)}; start as before, or use another --namespace"
+                f"the state in Redis was made with {', '.join(fixed)}; "
+                "start as before, or use another --namespace"
             )
         if changes:
             log.warning("The state in Redis was made with %s.", ", ".join(changes.values()))

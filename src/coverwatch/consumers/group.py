@@ -67,7 +67,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     @property
     def stable(self) -> bool:
         """Until it is, only poll: a join that completes between two polls is thrown away."""
-        return self._consumer.group_metadata().state == MemberState.STABLE
+        return bool(self._consumer.group_metadata().state == MemberState.STABLE)
 
     def poll(self) -> list[Record]:
         """The next records, in the order in which they were sent as far as their timestamps tell."""

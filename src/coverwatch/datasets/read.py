@@ -19,6 +19,7 @@ def read_cohort(path: Path | str) -> Cohort:
     files = load_files(path)
     for reader in READERS:
         if reader.recognises(files):
-            return reader.read(path.resolve().name.partition(".")[0], files)
+            cohort: Cohort = reader.read(path.resolve().name.partition(".")[0], files)
+            return cohort
     known = "; ".join(reader.DESCRIPTION for reader in READERS)
     raise CoverwatchError(f"{path}: holds no data of a known kind ({known})")

@@ -62,7 +62,7 @@ def product(rows: Tensor, weight: Tensor) -> Tensor:
     spare = -len(rows) % TILE
     if spare == 0:
         return rows @ weight
-    if spare == TILE - len(rows) or torch.is_grad_enabled():
+    if len(rows) < TILE or torch.is_grad_enabled():
         return (functional.pad(rows, (0, 0, 0, spare)) @ weight)[: len(rows)]
     result = rows.new_empty(len(rows), weight.shape[1])
     torch.mm(rows[: spare - TILE], weight, out=result[: spare - TILE])

@@ -46,6 +46,10 @@ class Recipe:
     """The weight of an hour's distance to its own class."""
     horizons: float = 1
     """The weight of the auxiliary heads."""
+    forecast: float = 0
+    """The weight of a head that predicts the next hours' readings, and which will be taken."""
+    spread: float = 0
+    """The weight of a term that gives each prototype its own kind of hour."""
     averaging: float = 0.3
     """The share of training that the moving average of the weights spans."""
 
@@ -63,15 +67,16 @@ class Network(nn.Module):
         self.u = nn.Parameter(torch.linalg.qr(torch.randn(width, rank))[0].contiguous())
         self.v = nn.Parameter(self.u.detach().clone())
         self.ahead = nn.Linear(width, len(HORIZONS) * len(prior))
+        self.forecast = nn.Linear(width, inputs)
         with torch.no_grad():  # Start with the classes as likely as they are.
             means = self.prototypes.mean(1)
             wanted = torch.tensor(np.log(prior), dtype=torch.float32) + means.square().sum(1)
             self.encoder.exit.bias.copy_(torch.linalg.pinv(2 * means) @ (wanted - wanted.mean()))
 
-    def forward(self, rows: Tensor, runs: Runs) -> tuple[Tensor, Tensor]:
+    def forward(self, rows: Tensor, runs: Runs) -> tuple[Tensor, Tensor, Tensor]:
         embeddings = self.encoder(rows, WholeStays(runs))
-        distances, _ = self.attend(embeddings)
-        return distances, self.ahead(embeddings).unflatten(1, (len(HORIZONS), -1))
+        distances, attention = self.attend(embeddings)
+        return distances, self.ahead(embeddings).unflatten(1, (len(HORIZONS), -1)), embeddings, attention
 
     def attend(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         return attend(embeddings, self.u @ (self.prototypes.flatten(0, 1) @ self.v).T, self.prototypes)
@@ -109,10 +114,19 @@ def fit(
     for step, chosen in enumerate(schedule, start=1):
         runs, values, hours, classes = stack([stays[i] for i in chosen])
         rows = features(runs, _disturb(features.levels(values), runs, recipe, rng), hours)
-        distances, ahead = network(torch.as_tensor(rows, device=device), runs)
+        distances, ahead, embeddings, attention = network(torch.as_tensor(rows, device=device), runs)
         weights = torch.tensor(stay_weights[chosen][runs.run] * (classes != UNJUDGED), device=device)
         targets = torch.as_tensor(_targets(classes, runs), device=device)
         loss = _loss(distances, ahead, targets, weights.float(), boost, recipe)
+        if recipe.forecast:
+            now = np.flatnonzero(runs.position + 6 < runs.lengths[runs.run])[::3]
+            guess = network.forecast(embeddings[now])
+            loss = (
+                loss
+                + recipe.forecast * (guess - torch.as_tensor(rows[now + 6], device=device)).square().mean()
+            )
+        if recipe.spread:
+            loss = loss - recipe.spread * _information(attention, targets[:, 0])
         optimiser.zero_grad()
         torch.autograd.backward(loss)
         nn.utils.clip_grad_norm_(network.parameters(), 1.0)
@@ -170,3 +184,13 @@ def _loss(
     own = distances.gather(1, targets[:, :1])[:, 0]
     losses = errors[:, 0] + recipe.horizons * errors[:, 1:].mean(1) + recipe.pull * own
     return losses @ weights / weights.sum()
+
+
+def _information(attention: Tensor, classes: Tensor) -> Tensor:
+    """The mutual information between a class's hours and the prototypes that they attend to."""
+    total = attention.new_zeros(())
+    for k in classes.unique():
+        own = attention[classes == k, k]
+        usage = own.mean(0)
+        total = total + (own * own.log()).sum(1).mean() + usage.log().mean()
+    return total

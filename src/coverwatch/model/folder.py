@@ -129,7 +129,7 @@ class Model:
             raise ValueError(f"the variables or classes in {_MANIFEST} do not fit the weights")
         encoder = Encoder(features.width, manifest.architecture).eval()
         encoder.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
-        scores = Calibration(**safetensors.numpy.load(calibration))  # type: ignore[arg-type]
+        scores = Calibration(**safetensors.numpy.load(calibration))
         about = manifest.synthetic, manifest.provenance
         return cls(manifest.task, manifest.variables, features, encoder, memory, offsets, scores, *about)
 

@@ -35,7 +35,7 @@ class Recall(NamedTuple):
 
 def attend(embeddings: Tensor, keys: Tensor, prototypes: Tensor) -> tuple[Tensor, Tensor]:
     """Distances ``[rows, K]`` and attention ``[rows, K, N]``, given ``keys``: T m, a column a prototype."""
-    logits = product(embeddings, keys).unflatten(1, prototypes.shape[:2])  # eq. 2
+    logits = product(embeddings, keys).view(len(embeddings), *prototypes.shape[:2])  # eq. 2
     floor = logits.detach().amax(2, keepdim=True) - _FAINTEST
     attention = logits.clamp(min=floor).softmax(2)  # eq. 1
     contexts = (product(attention[:, k], bank) for k, bank in enumerate(prototypes))  # eq. 3

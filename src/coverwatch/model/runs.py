@@ -35,15 +35,16 @@ class Runs:
         if len(self) == len(self.lengths):
             return rows + carried
         sums = np.cumsum(rows, axis=0, dtype=np.int64)
-        before = sums[self.first_rows] - rows[self.first_rows]
-        return sums + (carried - before)[self.run]  # type: ignore[no-any-return]
+        before: Ints = sums[self.first_rows] - rows[self.first_rows]
+        return sums + (carried - before).take(self.run, axis=0)
 
     def running_max(self, rows: Ints, carried: Ints) -> Ints:
         """Maxima along each run, of numbers from 0 to 2**31."""
         if len(self) == len(self.lengths):
             return np.maximum(rows, carried)
         lift = self.run[:, None] << 32  # Each run stands above all before it, so one scan serves.
-        return np.maximum(np.maximum.accumulate(rows + lift) - lift, carried[self.run])
+        peaks: Ints = np.maximum.accumulate(rows + lift) - lift
+        return np.maximum(peaks, carried.take(self.run, axis=0))
 
 
 class Ring:

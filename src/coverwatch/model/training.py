@@ -46,7 +46,7 @@ def train(
     rng = np.random.default_rng(seed)
     outcomes = np.array([stay.outcome for stay in stays], np.int64)
     held = split_by_patient(patients, outcomes, task, rng)
-    fitted = np.flatnonzero(~held & (outcomes != UNJUDGED))
+    fitted = np.flatnonzero(~held & (outcomes != UNJUDGED)).tolist()
     values = np.concatenate([stays[i].values for i in fitted])
     measured = np.isfinite(values).any(axis=0)
     if not measured.any():
@@ -129,8 +129,8 @@ def _temper(network: Network, embeddings: Floats, classes: Ints) -> None:
     optimiser.step(loss)  # type: ignore[no-untyped-call]
     scale, bias = (log_scale.detach() / 2).exp(), bias.detach()
     for weight in (network.encoder.exit.weight, network.encoder.exit.bias, prototypes):
-        weight *= scale
-    network.u /= scale**2
+        weight.mul_(scale)
+    network.u.div_(scale**2)
     prototypes[:, :, -1] = (bias - bias.min()).sqrt()[:, None]
 
 

@@ -35,7 +35,7 @@ class Meta:
         }
         if "layout" in differing:
             raise CoverwatchError(
-                f"the state in Redis has layout {differing['layout']}; this release reads {LAYOUT}"
+                f"Redis holds layout {differing['layout']}; this release reads {LAYOUT}"
             )
         return differing
 

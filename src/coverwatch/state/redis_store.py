@@ -12,7 +12,7 @@ from redis import Redis
 from coverwatch.state.contract import D, Loader
 from coverwatch.state.redis_layout import Keys, script
 from coverwatch.state.redis_outbox import Entry, Message, pack
-from coverwatch.state.redis_table import Changes, RedisTable
+from coverwatch.state.redis_table import Argument, Changes, RedisTable
 
 
 class FencedError(Exception):
@@ -84,7 +84,7 @@ class RedisStore:
             if not self._offsets:
                 raise FencedError
             changes = self._changes(offsets or {}, homes or {})
-            header = [changes.id, self._owner, pack(messages), len(self._offsets)]
+            header: list[Argument] = [changes.id, self._owner, pack(messages), len(self._offsets)]
             verdict, *receipt = self._commit(
                 [self._keys.meta, self._keys.outbox, *changes.expected],
                 [*header, *changes.expected.values(), *changes.writes],

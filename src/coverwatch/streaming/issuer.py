@@ -60,15 +60,15 @@ class Issuer:
         for stay in stays:
             head = stay.head
             if stay.carry is None:
-                stay.carry, stay.resume_at = self._stream.open(), head.first_hour
-            first, last = min(stay.resume_at, head.last_hour), head.last_hour
+                stay.carry, stay.encoded_to = self._stream.open(), head.first_hour - 1
+            first, last = min(stay.encoded_to + 1, stay.owed[0].hour), head.last_hour
             runs.append(
                 (stay.carry.slot, first - head.first_hour, last - first + 1, first + head.earlier_hours)
             )
             for issue in stay.owed:
                 wanted.append(len(rows) + issue.hour - first)
             rows += stay.inputs(first, last, self._blank)
-            stay.encoded_to, stay.resume_at = last, last + 1
+            stay.encoded_to = last
             if len(rows) >= ROWS_PER_PASS or stay is stays[-1]:
                 slots, starts, lengths, first_hours = np.array(runs).T
                 hours = np.arange(len(rows)) + np.repeat(

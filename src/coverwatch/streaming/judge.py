@@ -35,7 +35,7 @@ class Judge:
         head.judged_to, head.judge_now = stay.closed_to, False
         outcome = Outcome(
             site=head.site or DEFAULT_SITE,
-            stay=f"{stay.id}@{head.opened}",
+            stay=f"{stay.id}@{head.origin}",
             revision=head.outcomes,
             time=now if head.label_time is None else max(head.label_time, head.latest_time),
             began=head.origin + head.first_hour * HOUR,

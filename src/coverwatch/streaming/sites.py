@@ -114,7 +114,8 @@ class SiteEngine:
             elif k not in before or outcome.stay in calibrator.window:  # else it has rolled out already
                 calibrator.remember(outcome.stay, verdict.scores)
                 share = state.coverage.stays / totals.outcomes
-                calibrator.note_delay((totals.outcomes - verdict.thresholds_version) * share)
+                delay = (totals.outcomes - verdict.thresholds_version) * share
+                calibrator.note_delay(delay, verdict.counts.hours, verdict.counts.misses)
             calibrator.account(state.coverage.hours - hours, state.coverage.misses - misses)
         receipt.revision = outcome.revision
         receipt.counts = {k: verdict.counts for k, verdict in outcome.verdicts.items()}

@@ -31,14 +31,12 @@ MERGE_HOURS = 6
 class Head(msgspec.Struct, omit_defaults=True, gc=False):
     """Everything about a stay that does not grow with its length."""
 
-    opened: int
-    """When the engine first heard of it. This tells apart two stays that had one id at different times."""
     heard: int = 0
     """When an event last changed it, by the engine's clock."""
     due: int | None = None
     site: str | None = None
     origin: int | None = None
-    """When hour 0 began. The first reading or admission fixes it."""
+    """When hour 0 began. The first reading fixes it, and it tells apart two stays that had one id."""
     earlier_hours: int = 0
     """Hours in the ICU before hour 0, as told by an admission that came after the first reading."""
     statics: bytes | None = None
@@ -87,7 +85,7 @@ _decode_hour = msgspec.msgpack.Decoder(Hour).decode
 
 
 class Stay:
-    __slots__ = ("_changed", "carry", "encoded_to", "head", "hours", "id", "owed", "resume_at")
+    __slots__ = ("_changed", "carry", "encoded_to", "head", "hours", "id", "owed")
 
     def __init__(self, id_: str, head: Head, hours: dict[int, Hour]) -> None:
         self.id = id_
@@ -98,7 +96,6 @@ class Stay:
         # The encoder's activations. They are a cache: without them the stay is encoded from its start.
         self.carry: Carry | None = None
         self.encoded_to = -1
-        self.resume_at = 0
 
     @classmethod
     def load(cls, id_: str, fields: Mapping[str, bytes]) -> Self:
@@ -161,8 +158,8 @@ class Stay:
                 head.latest_time = max(head.latest_time, reading.time)
                 self._revise(revise_after, now)
         self._changed.add(hour)
-        if hour <= self.encoded_to:
-            self._invalidate(hour)
+        if hour < self.encoded_to:  # the carry can redo its last hour, and no earlier one
+            self.carry = None
         return True
 
     def _add_hour(self, hour: int, second: int, reading: Reading) -> None:
@@ -199,11 +196,6 @@ class Stay:
             hour.values = merger.reduce(hour.readings)
             self._changed.add(number)
         return hour.values != before
-
-    def _invalidate(self, hour: int) -> None:
-        if hour < self.encoded_to:
-            self.carry = None
-        self.resume_at = self.encoded_to
 
     def _revise(self, revise_after: int, now: int) -> None:
         head = self.head

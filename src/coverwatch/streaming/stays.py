@@ -60,7 +60,7 @@ class StayEngine:
             queues.setdefault(events[position].stay_id, []).append(position)
         stays = self._stays.get(queues)
         for id_ in queues.keys() - stays.keys():
-            stays[id_] = Stay(id_, Head(opened=now), {})
+            stays[id_] = Stay(id_, Head(), {})
 
         # A round takes each stay as far as it can go before a prediction has to be made.
         busy = [stays[id_] for id_ in reversed(queues)]
@@ -117,7 +117,7 @@ class StayEngine:
             raise CoverwatchError(f"the time is {(event.time - now) // HOUR:,} hours ahead of the clock")
         if event.site != head.site and event.site is not None and head.site is not None:
             raise CoverwatchError(
-                f"this stay_id belongs to site {head.site!r}, not {event.site!r}; ids must differ between sites"
+                f"this stay_id belongs to site {head.site!r}, not {event.site!r}; sites cannot share ids"
             )
         match event:
             case Reading():
