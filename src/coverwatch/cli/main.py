@@ -10,6 +10,7 @@ import click
 from coverwatch.cli.demo import demo
 from coverwatch.cli.replay import replay
 from coverwatch.cli.serve import serve
+from coverwatch.cli.train import train
 from coverwatch.errors import CoverwatchError
 
 
@@ -25,6 +26,7 @@ def cli() -> None:
 cli.add_command(demo)
 cli.add_command(replay)
 cli.add_command(serve)
+cli.add_command(train)
 
 
 def _fail(message: str, code: int) -> NoReturn:
