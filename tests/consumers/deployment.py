@@ -73,7 +73,9 @@ class Deployment(ExitStack):
         )
 
     def stored(self, partitions, field="offset"):
-        return {each: self.redis.hget(self.keys.partition(partition_name(*each)), field) for each in partitions}
+        return {
+            each: self.redis.hget(self.keys.partition(partition_name(*each)), field) for each in partitions
+        }
 
     def wait_for_owners(self, count):
         def shared():

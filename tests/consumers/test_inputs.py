@@ -1,7 +1,6 @@
 """Records that come in the wrong order, on the wrong partition, twice, broken or not at all."""
 
 import json
-
 import zlib
 from base64 import b64decode
 from contextlib import closing
@@ -179,7 +178,9 @@ def test_outcomes_do_not_wait_behind_a_backlog(deploy, ward, monkeypatch):
     for stage in StayStage, SiteStage:
 
         def watched(self, records, now, step=stage.step):
-            steps.append(type(self) if records[0].topic.endswith("observations") or records[0].key == b"site" else None)
+            steps.append(
+                type(self) if records[0].topic.endswith("observations") or records[0].key == b"site" else None
+            )
             return step(self, records, now)
 
         monkeypatch.setattr(stage, "step", watched)

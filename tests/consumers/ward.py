@@ -14,7 +14,9 @@ class Ward:
     def __init__(self, stays):
         model = Model.load()
         self.timeline = Timeline(synthetic_ward(stays), model.variables, Schedule())
-        self.payloads = [to_payload(event, model.variables) for _, events in self.timeline for event in events]
+        self.payloads = [
+            to_payload(event, model.variables) for _, events in self.timeline for event in events
+        ]
         run = replay(self.timeline, model, Policy(frozen=True))
         [(self.site, self.status)] = run.sites.items()
         self.expected = {f"{row['stay_id']}/{row['hour']}/0": row for row in run.predictions.to_dicts()}
@@ -33,7 +35,9 @@ class Ward:
         assert issued.keys() == self.expected.keys()
         for id_, row in self.expected.items():
             assert issued[id_]["probabilities"]["sepsis"] == pytest.approx(row["p_sepsis"], abs=1e-4)
-        differing = sum(issued[id_]["prediction_set"] != row["prediction_set"] for id_, row in self.expected.items())
+        differing = sum(
+            issued[id_]["prediction_set"] != row["prediction_set"] for id_, row in self.expected.items()
+        )
         assert differing <= 1  # A score can round to the other side of a threshold in another batch.
         self.check_labels(deployment)
         assert deployment.messages("dead-letters") == {}

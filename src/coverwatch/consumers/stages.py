@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from base64 import b64encode
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
@@ -108,6 +109,8 @@ class StayStage(Stage):
 
 
 class SiteStage(Stage):
+    """Goes one partition at a time, so that all of a site's timers follow its partition to any owner."""
+
     topics = ("outcomes",)
 
     def __init__(self, model: Model, policy: Policy, store: RedisStore) -> None:
@@ -115,16 +118,24 @@ class SiteStage(Stage):
         self._engine = SiteEngine(model, policy, store)
 
     def step(self, records: Sequence[Record], now: int) -> Result:
-        outcomes, refused = [], []
+        outcomes: defaultdict[str, list[Outcome]] = defaultdict(list)
+        messages = []
         for record in records:
             try:
-                outcomes.append(Outcome.decode(record.value))
+                outcomes[partition_name(record.topic, record.partition)].append(Outcome.decode(record.value))
             except CoverwatchError as error:
-                refused.append(self.reject(record, str(error), now))
-        return Result(_alert_messages(self._engine.step(outcomes, now)) + refused)
+                messages.append(self.reject(record, str(error), now))
+        for partition, some in outcomes.items():
+            with self.store.working_on(partition):
+                messages += _alert_messages(self._engine.step(some, now))
+        return Result(messages)
 
     def tick(self, now: int) -> Result:
-        return Result(_alert_messages(self._engine.tick(now)))
+        messages = []
+        for partition in self.store.offsets:
+            with self.store.working_on(partition):
+                messages += _alert_messages(self._engine.tick(now))
+        return Result(messages)
 
 
 def _stay_messages(output: StayOutput) -> list[Message]:

@@ -2,12 +2,12 @@
 -- A script has no rollback, so everything is checked before anything is written. For the same reason,
 -- Redis refuses a script for lack of memory only at its first write.
 --
--- KEYS: meta, outbox, the partitions held, the documents read.
+-- KEYS: meta, outbox, the receipt, the partitions held, the documents read.
 -- ARGV: the commit's id, the owner, the messages, the number of partitions; for each further key the
 --       offset or version that it must still have; then the writes, each a length and a command.
 
 local meta, outbox, receipt = KEYS[1], KEYS[2], KEYS[3]
-local id, owner, messages, last_partition = ARGV[1], ARGV[2], ARGV[3], 2 + ARGV[4]
+local id, owner, messages, last_partition = ARGV[1], ARGV[2], ARGV[3], 3 + ARGV[4]
 
 -- The client sends a script again if the reply was lost.
 local last = redis.call('HMGET', receipt, 'commit', 'entry', 'generation')
@@ -15,19 +15,19 @@ if last[1] == id then
   return { 'ok', last[2], last[3] }
 end
 
-for i = 3, last_partition do
+for i = 4, last_partition do
   local held = redis.call('HMGET', KEYS[i], 'owner', 'offset')
-  if held[1] ~= owner or held[2] ~= ARGV[i + 2] then
+  if held[1] ~= owner or held[2] ~= ARGV[i + 1] then
     return { 'fenced' }
   end
 end
 for i = last_partition + 1, #KEYS do
-  if (redis.call('HGET', KEYS[i], '_version') or '') ~= ARGV[i + 2] then
+  if (redis.call('HGET', KEYS[i], '_version') or '') ~= ARGV[i + 1] then
     return { 'conflict' }
   end
 end
 
-local at, entry = #KEYS + 3, ''
+local at, entry = #KEYS + 2, ''
 local generation = redis.call('HGET', meta, 'generation') or '0'
 if at <= #ARGV or messages ~= '' then
   -- This comes first because a full Redis refuses it, which it would not do for a delete.
@@ -41,5 +41,8 @@ if at <= #ARGV or messages ~= '' then
     entry = redis.call('XADD', outbox, '*', 'generation', generation, 'messages', messages)
   end
   redis.call('HSET', receipt, 'entry', entry)
+  if owner == '' then
+    redis.call('EXPIRE', receipt, 600)
+  end
 end
 return { 'ok', entry, generation }

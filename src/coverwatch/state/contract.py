@@ -8,14 +8,22 @@ is forgotten, so the step can simply run again.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol, TypeVar
+
+Listing = tuple[str, float]
+"""The name of a list, and a rank in it."""
 
 
 class Document(Protocol):
     @property
     def due(self) -> int | None:
         """When the engine next wants to look at this document unprompted, in epoch seconds."""
+
+    @property
+    def listing(self) -> Listing | None:
+        """The one list of its table that this document is in, as of its last ``put``."""
 
     def dump(self) -> Mapping[str, bytes | None]:
         """The fields that changed since it was made, loaded or last dumped. ``None`` deletes a field.
@@ -25,6 +33,7 @@ class Document(Protocol):
 
 
 D = TypeVar("D", bound=Document)
+T = TypeVar("T")
 
 Loader = Callable[[str, Mapping[str, bytes]], D]
 """Rebuilds a document from its id and all its fields."""
@@ -54,6 +63,14 @@ class Table(Protocol[D]):
         A store may return only some of them, and the rest on later calls.
         """
 
+    def listed(self, name: str, start: int = 0, count: int | None = None) -> list[tuple[str, float]]:
+        """Committed ids and ranks: highest rank first, then highest id. ``start`` counts from 0."""
+
+    def listed_between(self, name: str, low: float, high: float) -> list[tuple[str, float]]:
+        """Those with ``low <= rank <= high``, in the same order."""
+
+    def count_listed(self, name: str) -> int: ...
+
 
 class Store(Protocol):
     def table(self, name: str, load: Loader[D]) -> Table[D]:
@@ -63,3 +80,17 @@ class Store(Protocol):
         """Add to named counters, as part of the same commit."""
 
     def counters(self) -> dict[str, int]: ...
+
+    def edit(self, change: Callable[[], T]) -> T:
+        """Run and commit a small change from outside the engine's steps, and return its result.
+
+        It is run again if someone else changed what it had passed to ``get``. It should refuse before it
+        changes anything, since a store in memory cannot undo.
+        """
+
+
+def listing_of(document: Document) -> Listing | None:
+    listing: Listing | None = getattr(document, "listing", None)
+    if listing is not None and math.isnan(listing[1]):
+        raise ValueError("a rank cannot be NaN")  # Redis would refuse it halfway through a commit.
+    return listing

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import heapq
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from operator import itemgetter
 from typing import Any, Generic
 
-from coverwatch.state.contract import D, Loader
+from coverwatch.state.contract import D, Listing, Loader, T, listing_of
 
 
 class MemoryTable(Generic[D]):
@@ -15,6 +16,8 @@ class MemoryTable(Generic[D]):
         self._documents: dict[str, D] = {}
         self._armed: dict[str, int] = {}
         self._timers: list[tuple[int, str]] = []
+        self._listings: dict[str, Listing] = {}
+        self._lists: defaultdict[str, dict[str, float]] = defaultdict(dict)
 
     def get(self, ids: Iterable[str]) -> dict[str, D]:
         documents = self._documents
@@ -31,11 +34,14 @@ class MemoryTable(Generic[D]):
             if due is not None and due < armed.get(id_, due + 1):
                 armed[id_] = due
                 heapq.heappush(self._timers, (due, id_))
+            if (listing := listing_of(document)) != self._listings.get(id_):
+                self._relist(id_, listing)
 
     def delete(self, ids: Iterable[str]) -> None:
         for id_ in ids:
             self._documents.pop(id_, None)
             self._armed.pop(id_, None)
+            self._relist(id_, None)
 
     def due(self, now: int) -> dict[str, D]:
         ready = {}
@@ -50,6 +56,28 @@ class MemoryTable(Generic[D]):
             else:
                 self.put({id_: document})
         return ready
+
+    def listed(self, name: str, start: int = 0, count: int | None = None) -> list[tuple[str, float]]:
+        return _ranked(self._lists.get(name, {}).items())[start:][:count]
+
+    def listed_between(self, name: str, low: float, high: float) -> list[tuple[str, float]]:
+        return _ranked(each for each in self._lists.get(name, {}).items() if low <= each[1] <= high)
+
+    def count_listed(self, name: str) -> int:
+        return len(self._lists.get(name, ()))
+
+    def _relist(self, id_: str, listing: Listing | None) -> None:
+        if old := self._listings.pop(id_, None):
+            del self._lists[old[0]][id_]
+            if not self._lists[old[0]]:
+                del self._lists[old[0]]
+        if listing:
+            self._listings[id_] = listing
+            self._lists[listing[0]][id_] = float(listing[1])
+
+
+def _ranked(entries: Iterable[tuple[str, float]]) -> list[tuple[str, float]]:
+    return sorted(entries, key=itemgetter(1, 0), reverse=True)
 
 
 class MemoryStore:
@@ -67,3 +95,6 @@ class MemoryStore:
 
     def counters(self) -> dict[str, int]:
         return dict(self._counters)
+
+    def edit(self, change: Callable[[], T]) -> T:
+        return change()

@@ -7,9 +7,15 @@ from typing import Self
 
 import msgspec
 
+from coverwatch.state.contract import Listing
+
 
 class Packed(msgspec.Struct):
     """A document with one field, which holds the struct as MessagePack."""
+
+    @property
+    def listing(self) -> Listing | None:
+        return None
 
     def dump(self) -> Mapping[str, bytes | None]:
         return {"value": msgspec.msgpack.encode(self)}

@@ -26,6 +26,14 @@ class Keys:
         """Followed by a document's id, a hash of its fields."""
         return f"{self._prefix}:table:{table}:"
 
+    def receipt(self, commit: bytes) -> str:
+        """Proof, for a few minutes, of a commit that was made without a partition."""
+        return f"{self._prefix}:receipt:{commit.hex()}"
+
+    def list(self, table: str, name: str) -> str:
+        """A sorted set of ids by rank."""
+        return f"{self._prefix}:list:{table}:{name}"
+
     def timers(self, table: str, partition: str) -> str:
         """A sorted set of ids by due time. The partition's owner attends to them."""
         return f"{self._prefix}:timers:{table}:{partition}"

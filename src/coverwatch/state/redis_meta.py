@@ -34,9 +34,7 @@ class Meta:
             if old != facts[name]
         }
         if "layout" in differing:
-            raise CoverwatchError(
-                f"Redis holds layout {differing['layout']}; this release reads {LAYOUT}"
-            )
+            raise CoverwatchError(f"Redis holds layout {differing['layout']}; this release reads {LAYOUT}")
         return differing
 
     def replace(self, facts: Mapping[str, str]) -> None:
@@ -47,5 +45,5 @@ class Meta:
             self._client.delete(key)
 
     def begin_generation(self) -> None:
-        """Mark what is committed from now on. The clock gives the number, since a restore undoes a counter."""
+        """Mark what is committed from now on. The clock gives the number: a restore undoes a counter."""
         self._client.hset(self._key, "generation", time.time_ns() // 1_000_000)

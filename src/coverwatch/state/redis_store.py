@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import random
 import secrets
+import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, cast
 
 from redis import Redis
 
-from coverwatch.state.contract import D, Loader
+from coverwatch.errors import CoverwatchError
+from coverwatch.state.contract import D, Loader, T
+from coverwatch.state.redis_copy import Argument, Changes
 from coverwatch.state.redis_layout import Keys, script
 from coverwatch.state.redis_outbox import Entry, Message, pack
-from coverwatch.state.redis_table import Argument, Changes, RedisTable
+from coverwatch.state.redis_table import Partitions, RedisTable
+
+EDIT_ATTEMPTS = 50
 
 
 class FencedError(Exception):
@@ -24,18 +31,23 @@ class ConflictError(Exception):
 
 
 class RedisStore:
+    """For one thread at a time."""
+
     def __init__(self, client: Redis, namespace: str, cached: int = 25_000) -> None:
         """Each table keeps live copies of at most ``cached`` documents between steps."""
         self._client, self._keys, self._cached = client, Keys(namespace), cached
-        self._commit = script(client, "commit")
+        self._script = script(client, "commit")
         self._tables: dict[str, RedisTable[Any]] = {}
         self._increments: Counter[str] = Counter()
         self._owner = b""
-        self._offsets: dict[str, int] = {}
+        self._partitions = Partitions()
+        self._offsets = self._partitions.offsets
 
     def table(self, name: str, load: Loader[D]) -> RedisTable[D]:
         if name not in self._tables:
-            self._tables[name] = RedisTable(self._client, self._keys, name, load, self._offsets, self._cached)
+            self._tables[name] = RedisTable(
+                self._client, self._keys, name, load, self._partitions, self._cached
+            )
         return self._tables[name]
 
     def count(self, increments: Mapping[str, int]) -> None:
@@ -79,14 +91,54 @@ class RedisStore:
         Returns the messages' entry in the outbox. ``homes`` maps a document's id to the partition that
         its events come in on, whose owner is the one to know whether it has fallen silent.
         """
+        if not self._offsets:
+            self.rollback()
+            raise FencedError
+        entry = self._commit(self._offsets, offsets or {}, messages, homes or {})
+        self._offsets.update(offsets or {})
+        return entry
+
+    def edit(self, change: Callable[[], T]) -> T:
+        """Needs no partition. Workers check versions whenever they read or commit, so they see the change."""
+        for attempt in range(EDIT_ATTEMPTS):
+            try:
+                result = change()
+                self._commit({}, {}, (), {})
+            except ConflictError:
+                time.sleep(random.uniform(0, 0.002 * attempt))
+            else:
+                return result
+            finally:
+                self.rollback()
+        raise CoverwatchError("workers kept changing the same state, so nothing was changed; try again")
+
+    @contextmanager
+    def working_on(self, partition: str) -> Iterator[None]:
+        """Meanwhile, only this partition's timers fire, and it becomes the home of whatever is put."""
+        self._partitions.current = partition
+        try:
+            yield
+        finally:
+            self._partitions.current = None
+
+    def rollback(self) -> None:
+        """Forget every object that the step touched."""
+        self._finish(committed=False)
+
+    def _commit(
+        self,
+        held: Mapping[str, int],
+        offsets: Mapping[str, int],
+        messages: Sequence[Message],
+        homes: Mapping[str, str],
+    ) -> Entry | None:
         committed = False
         try:
-            if not self._offsets:
-                raise FencedError
-            changes = self._changes(offsets or {}, homes or {})
-            header: list[Argument] = [changes.id, self._owner, pack(messages), len(self._offsets)]
-            verdict, *receipt = self._commit(
-                [self._keys.meta, self._keys.outbox, *changes.expected],
+            changes = self._changes(held, offsets, homes)
+            receipt = next(iter(changes.expected)) if held else self._keys.receipt(changes.id)
+            header: list[Argument] = [changes.id, self._owner if held else b"", pack(messages), len(held)]
+            verdict, *entry = self._script(
+                [self._keys.meta, self._keys.outbox, receipt, *changes.expected],
                 [*header, *changes.expected.values(), *changes.writes],
             )
             if verdict != b"ok":
@@ -94,16 +146,13 @@ class RedisStore:
             committed = True
         finally:
             self._finish(committed)
-        self._offsets.update(offsets or {})
-        return Entry(receipt[0], int(receipt[1]), messages) if messages else None
+        return Entry(entry[0], int(entry[1]), messages) if messages else None
 
-    def rollback(self) -> None:
-        """Forget every object that the step touched."""
-        self._finish(committed=False)
-
-    def _changes(self, offsets: Mapping[str, int], homes: Mapping[str, str]) -> Changes:
+    def _changes(
+        self, held: Mapping[str, int], offsets: Mapping[str, int], homes: Mapping[str, str]
+    ) -> Changes:
         changes = Changes(secrets.token_bytes(8))
-        for name, offset in self._offsets.items():
+        for name, offset in held.items():
             changes.expected[self._keys.partition(name)] = offset
         for name, offset in offsets.items():
             if offset != self._offsets[name]:
