@@ -26,7 +26,7 @@ def test_coverage_holds_under_steady_drift_with_late_labels(delay):
         if len(pending) > delay:
             scores, missed = pending.popleft()
             calibrator.remember(str(stay), scores.tobytes())
-            calibrator.note_delay(delay, len(scores), missed)
+            calibrator.note_delay(delay, delay, len(scores), missed)
             calibrator.account(len(scores), missed)
     assert misses / hours == pytest.approx(0.1, abs=0.01)
 

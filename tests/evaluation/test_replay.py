@@ -82,8 +82,8 @@ def test_the_paper_preset_is_one_threshold_on_the_distance():
     cohort = synthetic_ward(200)
     calibration = MODEL.calibration
     scores = np.sort(calibration.distances[np.arange(len(calibration.classes)), calibration.classes])
-    threshold = scores[int(np.ceil((len(scores) + 1) * 0.7)) - 1]
-    rows = run(cohort, preset="paper", frozen=True, alpha=0.3).predictions
+    threshold = scores[int(np.ceil((len(scores) + 1) * 0.1)) - 1]
+    rows = run(cohort, preset="paper", frozen=True, alpha=0.9).predictions
     stream = MODEL.stream()
     carries = [stream.open() for _ in range(len(cohort))]
     slots = np.array([carry.slot for carry in carries])

@@ -77,7 +77,8 @@ class CoverageWatch(msgspec.Struct):
             class_name=self.class_name,
             time=to_datetime(now),
             message=(
-                f"Coverage of {self.class_name} at {self.site} {'is too low' if self.firing else 'has recovered'}: "
+                f"Coverage of {self.class_name} at {self.site} "
+                f"{'is too low' if self.firing else 'has recovered'}: "
                 f"{rate:.1%} (95% interval {interval[0]:.1%} to {interval[1]:.1%}) against a target of "
                 f"{1 - self.alpha:.1%}, over {bet.run.stays:,} stays since {since:%Y-%m-%d}."
             ),

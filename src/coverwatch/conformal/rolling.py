@@ -41,8 +41,10 @@ class RollingCalibrator(msgspec.Struct):
     credit: float = 0.0
     awaiting: float = 0.0
     """A running mean of how many stays of this class are labelled between a set and its verdict."""
+    under_way: float = 0.0
+    """The same, between a stay's admission and its verdict."""
     unreported: float = 0.0
-    """The credit that the stays still awaiting labels are expected to bring."""
+    """The credit that the stays under way are expected to bring."""
     delays: int = 0
 
     def remember(self, stay: str, scores: bytes) -> None:
@@ -55,15 +57,16 @@ class RollingCalibrator(msgspec.Struct):
     def forget(self, stay: str) -> None:
         self.hours -= len(self.window.pop(stay, b"")) // 4
 
-    def note_delay(self, stays: float, hours: int, misses: int) -> None:
-        """Learn from a verdict that came this many stays of the class after its sets.
+    def note_delay(self, since_sets: float, since_admission: float, hours: int, misses: int) -> None:
+        """Learn from a verdict that came this many stays of the class after its sets, and its admission.
 
-        The stays that await labels are mostly the slow ones, and long stays miss at another rate. By
-        Little's law, what they hold is the covariance of a stay's credit with its delay.
+        The stays still under way are mostly the long ones, which miss at another rate. By Little's law,
+        the credit that they will bring is the covariance of a stay's credit with its time under way.
         """
         self.delays += 1
-        self.awaiting += (stays - self.awaiting) / min(self.delays, 50)
-        held = (self.alpha * hours - misses) * (stays - self.awaiting)
+        self.awaiting += (since_sets - self.awaiting) / min(self.delays, 50)
+        self.under_way += (since_admission - self.under_way) / min(self.delays, 50)
+        held = (self.alpha * hours - misses) * (since_admission - self.under_way)
         self.unreported += (held - self.unreported) / min(self.delays + 50, 3_000)
 
     def account(self, hours: int, misses: int) -> None:

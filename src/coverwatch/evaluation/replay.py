@@ -38,7 +38,8 @@ def check_fit(timeline: Timeline, model: Model) -> None:
         raise CoverwatchError(f"{cohort.name} has none of the variables that the model takes")
     if unknown := set(cohort.stays["label"].drop_nulls()) - set(model.task.classes):
         raise CoverwatchError(
-            f"{cohort.name} has the label {min(unknown)!r}; the model's classes are {', '.join(model.task.classes)}"
+            f"{cohort.name} has the label {min(unknown)!r}; "
+            f"the model's classes are {', '.join(model.task.classes)}"
         )
 
 

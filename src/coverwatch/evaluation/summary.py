@@ -36,7 +36,7 @@ def auroc(rows: pl.DataFrame, class_name: str) -> float | None:
     positive, negative = len(ranks), len(judged) - len(ranks)
     if not (positive and negative):
         return None
-    return float(ranks.sum() - positive * (positive + 1) / 2) / (positive * negative)
+    return (float(ranks.sum()) - positive * (positive + 1) / 2) / (positive * negative)
 
 
 def summarise(run: Run) -> dict[str, Any]:

@@ -51,6 +51,8 @@ class Judge:
         span = np.arange(head.first_hour, stay.closed_to + 1)
         classes = self._task.hourly_classes(span, head.label, onset_hour)
         outcome.complete |= bool(classes[-1] == UNJUDGED)
+        first = np.frombuffer(stay.hours[head.first_hour].issued, self._layout)
+        outcome.first_version = int(first["thresholds_version"][0])
         outcome.verdicts = self._verdicts(stay, span, classes)
         if self._learns and outcome.complete:
             taught = classes[:LESSON_HOURS]

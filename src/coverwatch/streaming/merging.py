@@ -33,7 +33,8 @@ class Merger:
         every = np.frombuffer(readings + new.tobytes(), _READING)
         every = every[np.lexsort((every["second"], every["variable"]))]  # stable: a later arrival wins a tie
         slot = every["variable"].astype(np.int64) * 64 + np.maximum(every["second"] // MINUTE, -1)
-        return every[np.diff(slot, append=-2) != 0].tobytes()
+        kept: bytes = every[np.diff(slot, append=-2) != 0].tobytes()
+        return kept
 
     def reduce(self, readings: bytes) -> bytes:
         every = np.frombuffer(readings, _READING)

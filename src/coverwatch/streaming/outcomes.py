@@ -54,6 +54,8 @@ class Outcome(msgspec.Struct, gc=False):
     """False for a stay that expired without a label."""
     verdicts: dict[int, Verdict]
     """By class."""
+    first_version: int = 0
+    """Of the thresholds in the stay's first hour."""
     lesson: Lesson | None = None
     v: int = 1
 

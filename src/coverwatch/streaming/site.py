@@ -85,6 +85,6 @@ class Receipt(Packed):
 
     due: int = 0
     revision: int = 0
-    counts: dict[int, Counts] = {}
+    counts: dict[int, Counts] = msgspec.field(default_factory=dict)
     weighed: bool = False
     """The detectors and the memory have had this stay. They take it once, and that stands."""

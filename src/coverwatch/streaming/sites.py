@@ -115,7 +115,8 @@ class SiteEngine:
                 calibrator.remember(outcome.stay, verdict.scores)
                 share = state.coverage.stays / totals.outcomes
                 delay = (totals.outcomes - verdict.thresholds_version) * share
-                calibrator.note_delay(delay, verdict.counts.hours, verdict.counts.misses)
+                age = (totals.outcomes - outcome.first_version) * share
+                calibrator.note_delay(delay, age, verdict.counts.hours, verdict.counts.misses)
             calibrator.account(state.coverage.hours - hours, state.coverage.misses - misses)
         receipt.revision = outcome.revision
         receipt.counts = {k: verdict.counts for k, verdict in outcome.verdicts.items()}

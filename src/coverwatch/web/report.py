@@ -47,7 +47,9 @@ def render_report(
         return rows.group_by("period").agg(pl.col("x").mean(), y.mean()).sort("period").drop("period").rows()
 
     def marks(class_name: str | None) -> list[tuple[float, str]]:
-        events = [(a.time, a.status) for a in alerts if a.class_name == class_name]
+        events: list[tuple[datetime, str]] = [
+            (a.time, a.status) for a in alerts if a.class_name == class_name
+        ]
         events += [(time, "shift") for time in shifts]
         return [((time - start).total_seconds() / span, text) for time, text in sorted(events)]
 
