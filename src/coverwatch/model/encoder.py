@@ -92,17 +92,24 @@ class Encoder(nn.Module):
         self.convolutions = nn.ModuleList(Dense(k * width, width, gain=0.2) for k in architecture.kernels)
         self.exit = Dense(width, width, gain=0.3)
 
-    def hidden(self, features: Tensor, past: Past) -> Tensor:
-        """The paper's hidden states, one per hour."""
-        rows = self._thin(self.entry(features).relu_())
+    def enter(self, features: Tensor) -> Tensor:
+        return self._thin(self.entry(features).relu_())
+
+    def convolve(self, rows: Tensor, past: Past) -> Tensor:
         for layer, kernel in enumerate(self.architecture.kernels):
             rows = rows + self._thin(self.convolutions[layer](past.window(layer, rows, kernel)).relu_())
         states: Tensor = self.exit(rows)
         return states
 
-    def forward(self, features: Tensor, past: Past) -> Tensor:
-        states = self.hidden(features, past)
+    def pool(self, states: Tensor, past: Past) -> Tensor:
         return past.running_mean(states) if self.architecture.pooling == "stay" else states
+
+    def hidden(self, features: Tensor, past: Past) -> Tensor:
+        """The paper's hidden states, one per hour."""
+        return self.convolve(self.enter(features), past)
+
+    def forward(self, features: Tensor, past: Past) -> Tensor:
+        return self.pool(self.hidden(features, past), past)
 
     def _thin(self, rows: Tensor) -> Tensor:
         """Dropout, at a third of the cost of torch's own on a CPU."""

@@ -77,9 +77,10 @@ class Memory:
 
     def attend(self, embeddings: Floats) -> tuple[Floats, Floats]:
         """Distances ``[rows, K]``, and the attention on every prototype ``[rows, K, N]``."""
+        operands = self.operands  # Made outside inference mode, so that gradients can pass them later.
         with torch.inference_mode():
             rows = torch.from_numpy(np.require(embeddings, np.float32, ["C", "W"]))
-            distances, attention = attend(rows, *self._operands)
+            distances, attention = attend(rows, *operands)
         return distances.numpy(), attention.numpy()
 
     def to_bytes(self) -> bytes:
@@ -102,6 +103,7 @@ class Memory:
         return arrays if self.v is None else arrays | {"v": self.v}
 
     @cached_property
-    def _operands(self) -> tuple[Tensor, Tensor]:
+    def operands(self) -> tuple[Tensor, Tensor]:
+        """The keys and prototypes that ``attend`` takes."""
         keys = self.tensor @ self.prototypes.reshape(-1, len(self.u)).T
         return torch.tensor(keys, dtype=torch.float32), torch.tensor(self.prototypes, dtype=torch.float32)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -49,13 +49,23 @@ def stack(stays: Sequence[LabelledStay]) -> Batch:
     )
 
 
+def batches(stays: Sequence[LabelledStay]) -> Iterator[Sequence[LabelledStay]]:
+    return (stays[start : start + _STAYS_PER_BATCH] for start in range(0, len(stays), _STAYS_PER_BATCH))
+
+
+def latest_values(values: Floats) -> Floats:
+    """Each variable's latest reading at each hour of one stay, NaN before its first."""
+    rows = np.maximum.accumulate(np.arange(len(values))[:, None] * np.isfinite(values), axis=0)
+    return np.take_along_axis(values, rows, axis=0)
+
+
 @torch.no_grad()
 def embed(features: Features, encoder: Encoder, stays: Sequence[LabelledStay], pooled: bool = True) -> Floats:
     """The embedding of every hour of these stays, or its hidden state before any pooling."""
     encode = encoder.forward if pooled else encoder.hidden
     parts = []
-    for start in range(0, len(stays), _STAYS_PER_BATCH):
-        runs, values, hours, _ = stack(stays[start : start + _STAYS_PER_BATCH])
+    for group in batches(stays):
+        runs, values, hours, _ = stack(group)
         rows = torch.from_numpy(features(runs, features.levels(values), hours))
         parts.append(encode(rows, WholeStays(runs)).numpy())
     return np.concatenate(parts)
