@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# The real data sets. Without them, the tests that need them are skipped.
+export COVERWATCH_DATA ?= $(abspath ../shared/data)
+
 .PHONY: demo test lint servers
 
 demo: .venv/.installed

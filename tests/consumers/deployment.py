@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
+from coverwatch.consumers.group import look_up
 from coverwatch.consumers.service import Service
 from coverwatch.consumers.settings import Settings
 from coverwatch.consumers.stages import partition_name
@@ -68,8 +69,9 @@ class Deployment(ExitStack):
 
     def ends(self, *topics):
         described = self.admin.describe_topics([self.settings.topic(name) for name in topics])
-        return self.reader.end_offsets(
-            [TopicPartition(each["name"], i) for each in described for i in range(len(each["partitions"]))]
+        return look_up(
+            self.reader.end_offsets,
+            [TopicPartition(each["name"], i) for each in described for i in range(len(each["partitions"]))],
         )
 
     def stored(self, partitions, field="offset"):

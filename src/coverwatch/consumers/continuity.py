@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import logging
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 
-from kafka import KafkaAdminClient, TopicPartition
+from kafka import KafkaAdminClient, OffsetAndMetadata, TopicPartition
+from kafka.errors import CoordinatorLoadInProgressError, CoordinatorNotAvailableError, NotCoordinatorError
 from redis import Redis
 
 from coverwatch.consumers.group import INPUTS, Offsets
@@ -16,8 +18,20 @@ from coverwatch.state.redis_meta import Meta
 
 log = logging.getLogger(__name__)
 
+COORDINATOR_SECONDS = 60
+
 CHANGEABLE = {"revise_after_minutes", "quiet_hours", "label_wait_days", "correction_days"}
 """Settings that only say how long to wait. Nothing that has been counted depends on them."""
+
+
+def _group_offsets(admin: KafkaAdminClient, group: str) -> dict[TopicPartition, OffsetAndMetadata]:
+    # A new cluster makes its coordinator when it is first asked for, and the admin client does not wait.
+    deadline = time.monotonic() + COORDINATOR_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(CoordinatorLoadInProgressError, CoordinatorNotAvailableError, NotCoordinatorError):
+            return dict(admin.list_group_offsets(group)[group])
+        time.sleep(0.2)
+    raise CoordinatorNotAvailableError
 
 
 class Continuity:
@@ -34,7 +48,7 @@ class Continuity:
         # Kafka's copy is read before Redis's offsets, so it is ahead of them only if Redis went back.
         with closing(self._settings.connect_kafka(KafkaAdminClient)) as admin:
             group = self._settings.namespace
-            for partition, copy in admin.list_group_offsets(group)[group].items():
+            for partition, copy in _group_offsets(admin, group).items():
                 self.reached[partition] = max(self.reached.get(partition, 0), copy.offset)
             topics = admin.describe_topics([self._settings.topic(name) for name in INPUTS])
         if any(self.reached.values()) and not self._meta.exists():

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from operator import attrgetter
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.errors import KafkaTimeoutError, LeaderNotAvailableError
 from kafka.structs import MemberState
 
 from coverwatch.consumers.settings import Settings
@@ -21,6 +24,16 @@ FETCH_BYTES = 1 << 18
 """From each partition in one round. It is small so that a backlog is read evenly across partitions."""
 
 Offsets = dict[TopicPartition, int]
+
+
+def look_up(query: Callable[..., Offsets], partitions: list[TopicPartition]) -> Offsets:
+    """A consumer's ``beginning_offsets`` or ``end_offsets``, once every partition has a leader."""
+    deadline = time.monotonic() + REQUEST_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(KeyError):  # The client's answer when it knows the leaders of only some.
+            return query(partitions, REQUEST_SECONDS * 1000)
+        time.sleep(0.1)
+    raise LeaderNotAvailableError
 
 
 class Group(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -42,6 +55,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             max_poll_records=MAX_BATCH,
             max_partition_fetch_bytes=FETCH_BYTES,
             fetch_max_wait_ms=100,
+            metrics_enabled=False,
         )
         self.partitions: list[TopicPartition] = []
         self.reassigned = False
@@ -88,13 +102,16 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             self._consumer.resume(*paused)
 
     def positions(self) -> Offsets:
-        return {partition: self._consumer.position(partition, 1000) for partition in self.partitions}
+        positions = {partition: self._consumer.position(partition, 1000) for partition in self.partitions}
+        if None in positions.values():
+            raise KafkaTimeoutError
+        return positions
 
     def beginnings(self) -> Offsets:
-        return dict(self._consumer.beginning_offsets(self.partitions, REQUEST_SECONDS * 1000))
+        return look_up(self._consumer.beginning_offsets, self.partitions)
 
     def ends(self) -> Offsets:
-        return dict(self._consumer.end_offsets(self.partitions, REQUEST_SECONDS * 1000))
+        return look_up(self._consumer.end_offsets, self.partitions)
 
     def mirror(self, offsets: Offsets, *, wait: bool = False) -> None:
         """Copy Redis's offsets to Kafka, for tools that show lag and to notice if Redis loses them."""

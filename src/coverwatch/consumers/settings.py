@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import tomllib
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +16,8 @@ from coverwatch.errors import CoverwatchError, explain
 from coverwatch.producers.settings import KafkaSettings
 from coverwatch.state.redis_settings import RedisSettings
 from coverwatch.streaming.policy import Policy
+
+log = logging.getLogger(__name__)
 
 
 class Settings(BaseSettings, KafkaSettings, RedisSettings, Policy):
@@ -40,11 +44,22 @@ class Settings(BaseSettings, KafkaSettings, RedisSettings, Policy):
             raise CoverwatchError(f"cannot read {path}: {error.strerror}") from None
         except ValueError as error:
             raise CoverwatchError(f"{path} is not TOML in UTF-8: {error}") from None
+        cls._report_misspelt_variables()
         given = {name: value for name, value in flags.items() if value is not None}
         try:
             return cls.model_validate(file | EnvSettingsSource(cls)() | given)
         except ValidationError as error:
             raise CoverwatchError(explain(error)) from None
+
+    @classmethod
+    def _report_misspelt_variables(cls) -> None:
+        """Only near misses, since others use the prefix too: Kubernetes does, for a service of this name."""
+        known = [name.upper() for name in (*cls.model_fields, "config")]
+        for variable in os.environ:
+            prefix, _, name = variable.upper().partition("_")
+            unknown = prefix == "COVERWATCH" and name not in known
+            if unknown and (close := get_close_matches(name, known, 1, 0.85)):
+                log.warning("%s is not a setting. Did you mean COVERWATCH_%s?", variable, close[0])
 
     @property
     def policy(self) -> Policy:

@@ -40,6 +40,7 @@ class Publisher:
             max_block_ms=REQUEST_SECONDS * 1000,
             delivery_timeout_ms=DELIVERY_SECONDS * 1000,
             metadata_max_age_ms=30_000,
+            metrics_enabled=False,
         )
 
     def publish(self, messages: Iterable[Message], generation: int = 0) -> None:

@@ -81,7 +81,6 @@ class KafkaSettings(Namespaced):
                 bootstrap_timeout_ms=CONNECT_SECONDS * 1000,
                 request_timeout_ms=REQUEST_SECONDS * 1000,
                 reconnect_backoff_max_ms=1000,
-                metrics_enabled=False,
                 **self._security(),
                 **options,
             )
