@@ -23,6 +23,15 @@ def test_a_saved_model_is_the_same_model(folder):
     np.testing.assert_equal(copy.calibration, model.calibration)
 
 
+def test_a_model_survives_bytes_and_damage_to_them_is_an_error():
+    content = toy_model().to_bytes()
+    assert Model.from_bytes(content).to_bytes() == content
+    middle = len(content) // 2
+    for damaged in (content[:-1], content[:middle] + bytes(64) + content[middle + 64 :], b""):
+        with pytest.raises(CoverwatchError, match="damaged"):
+            Model.from_bytes(damaged)
+
+
 def test_saving_replaces_a_model_but_nothing_else(folder):
     (folder / "notes.txt").write_text("mine")
     toy_model("stay").save(folder)

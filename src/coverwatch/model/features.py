@@ -29,6 +29,10 @@ class Features:
         """``knots`` holds evenly spaced quantiles of each variable, a row each."""
         self.knots = knots
         self.width = CHANNELS * len(knots) + len(HOUR_EDGES) - 1
+        self.sources = np.concatenate(
+            [np.tile(np.arange(len(knots)), CHANNELS), np.full(len(HOUR_EDGES) - 1, len(knots))]
+        )
+        """The variable behind each feature. One past the last variable is the clock."""
         # The variables lie end to end on one axis, so that one interpolation ranks them all.
         self._low, self._high = knots[:, 0].astype(np.float64), knots[:, -1].astype(np.float64)
         self._shift = np.cumsum(self._high - self._low + 1) - self._high

@@ -17,6 +17,7 @@ from coverwatch.model.features import Features
 from coverwatch.model.fitting import Network, Progress, Recipe, fit
 from coverwatch.model.folder import Calibration, Model
 from coverwatch.model.memory import Memory
+from coverwatch.model.portraits import draw_portraits
 from coverwatch.model.stays import LabelledStay, embed
 from coverwatch.schema.arrays import Bools, Floats, Ints
 from coverwatch.schema.tasks import UNJUDGED, Task
@@ -73,7 +74,10 @@ def train(
         "recipe": asdict(recipe),
     }
     names = tuple(name for name, kept in zip(variables, measured, strict=True) if kept)
-    return Model(task, names, features, network.encoder, memory, offsets, calibration, synthetic, provenance)
+    portraits = draw_portraits(features, network.encoder, memory, training)
+    return Model(
+        task, names, features, network.encoder, memory, offsets, portraits, calibration, synthetic, provenance
+    )
 
 
 def split_by_patient(patients: Sequence[str], outcomes: Ints, task: Task, rng: np.random.Generator) -> Bools:
