@@ -140,14 +140,14 @@ def test_an_idle_topic_keeps_its_worker_and_its_timers(deploy):
 
 
 def test_partitions_that_are_added_are_read(deploy):
-    deployment = deploy(partitions=1, session_seconds=2)
-    with deployment.serving():
-        deployment.wait_for_owners(1)
+    deployment = deploy(partitions=2, session_seconds=5)
+    with deployment.serving(), deployment.serving():
+        deployment.wait_for_owners(2)
         topic = deployment.settings.topic("observations")
-        deployment.admin.create_partitions({topic: 2})
-        wait_for(lambda: len(deployment.ends("observations")) == 2, "the new partition")
+        deployment.admin.create_partitions({topic: 3})
+        wait_for(lambda: len(deployment.ends("observations")) == 3, "the new partition")
         with closing(deployment.settings.connect_kafka(KafkaProducer)) as producer:
-            producer.send(topic, json.dumps(reading("a")).encode(), partition=1).get(30)
+            producer.send(topic, json.dumps(reading("a")).encode(), partition=2).get(30)
         deployment.drain()
     assert deployment.messages("predictions").keys() == {"a/0/0"}
 

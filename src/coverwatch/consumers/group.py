@@ -85,6 +85,10 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def poll(self) -> list[Record]:
         """The next records, in the order in which they were sent as far as their timestamps tell."""
+        if not self.stable:
+            # A join that new metadata set off, and that outlasts one poll, is never finished by the client:
+            # it sends no more heartbeats and reads nothing, for good. No public call asks it to go on.
+            self._consumer._coordinator.request_rejoin()
         batches = self._consumer.poll(timeout_ms=250)
         if not self.reassigned:
             self._put_outcomes_first(batches)

@@ -74,7 +74,9 @@ class Worker:
                 group.mirror(self._offsets(), wait=True)
 
     def _commit(self, stage: Stage, offsets: Mapping[str, int], result: Result) -> None:
-        if entry := stage.store.commit(offsets, result.messages, result.homes):
+        entry = stage.store.commit(offsets, result.messages, result.homes)
+        self._continuity.reached = self._offsets()
+        if entry:
             self._deliver(entry)
 
     def _deliver(self, entry: Entry) -> None:
@@ -136,7 +138,6 @@ class Worker:
                 if stage.store.offsets:
                     with suppress(ConflictError):  # The timers are still set, and fire next time.
                         self._commit(stage, self._share(stage, positions), stage.tick(mark.time))
-        self._continuity.reached = self._offsets()
         group.mirror(self._offsets())
 
     def _share(self, stage: Stage, offsets: Offsets) -> dict[str, int]:
