@@ -5,13 +5,14 @@ import zlib
 from base64 import b64decode
 from contextlib import closing
 
+import pytest
 from kafka import KafkaProducer
 
 from coverwatch.consumers.group import FETCH_BYTES
-from coverwatch.consumers.stages import SiteStage, StayStage
+from coverwatch.consumers.stages import SiteStage, StayStage, partition_name
 from coverwatch.producers.feed import feed
 from coverwatch.schema.messages import MAX_MESSAGE_BYTES, DeadLetter, Prediction
-from coverwatch.streaming.stays import StayEngine
+from coverwatch.streaming.stay import Stay
 from tests.servers.process import wait_for
 
 
@@ -86,16 +87,17 @@ def test_unusable_records_go_to_the_dead_letters_and_the_partition_moves_on(depl
     assert sorted(Prediction(**prediction).dropped.values()) == ["impossible", "unknown_variable"]
 
 
-def test_a_record_that_trips_a_bug_costs_only_itself(deploy, monkeypatch, caplog):
-    step = StayEngine.step
+@pytest.mark.parametrize("method", ["read", "dump"])
+def test_a_record_that_trips_a_bug_costs_only_itself(deploy, monkeypatch, caplog, method):
+    original = getattr(Stay, method)
 
-    def buggy(self, events, now):
-        output = step(self, events, now)
-        if cursed := [event for event in events if event.stay_id == "stay-7"]:
-            raise KeyError(cursed[0].stay_id)
-        return output
+    def buggy(stay, *arguments):
+        result = original(stay, *arguments)
+        if stay.id == "stay-7":
+            raise KeyError(stay.id)
+        return result
 
-    monkeypatch.setattr(StayEngine, "step", buggy)
+    monkeypatch.setattr(Stay, method, buggy)
     deployment = deploy(partitions=1)
     for number in range(20):
         deployment.send("observations", reading(f"stay-{number}"))
@@ -106,6 +108,16 @@ def test_a_record_that_trips_a_bug_costs_only_itself(deploy, monkeypatch, caplog
     assert (letter["offset"], letter["reason"]) == (7, "internal error: KeyError")
     assert "KeyError" in caplog.text
     assert "KeyError: " not in caplog.text
+
+
+def test_a_bug_in_the_timers_is_reported_and_stops_no_record(deploy, monkeypatch, caplog):
+    monkeypatch.setattr(SiteStage, "tick", lambda self, now: 1 / 0)
+    deployment = deploy(partitions=1)
+    with deployment.serving():
+        wait_for(lambda: "Timers cannot fire" in caplog.text, "the report")
+        deployment.send("observations", reading("a"))
+        deployment.drain()
+    assert deployment.messages("predictions").keys() == {"a/0/0"}
 
 
 def test_compressed_and_transactional_producers(deploy):
@@ -198,6 +210,8 @@ def test_learning_reaches_the_predictions(deploy, ward):
         deployment.drain()
         deployment.send("observations", reading("newcomer") | {"site": ward.site})
         deployment.drain()
+    [home] = [partition_name(*each) for each, end in deployment.ends("outcomes").items() if end]
+    assert deployment.redis.zcard(deployment.keys.timers("receipt", home)) == ward.status.labelled_stays
     newest = deployment.messages("predictions")["newcomer/0/0"]
     assert newest["thresholds_version"] >= ward.status.labelled_stays
     assert newest["memory_version"] > 0

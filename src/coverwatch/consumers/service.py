@@ -14,7 +14,7 @@ from coverwatch.consumers.continuity import Continuity
 from coverwatch.consumers.group import Group
 from coverwatch.consumers.settings import Settings
 from coverwatch.consumers.stages import SiteStage, StayStage
-from coverwatch.consumers.worker import Worker
+from coverwatch.consumers.worker import REMIND_SECONDS, Worker
 from coverwatch.errors import CoverwatchError
 from coverwatch.model.folder import Model
 from coverwatch.producers.publisher import Publisher
@@ -27,7 +27,6 @@ from coverwatch.state.redis_store import FencedError, RedisStore
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 1
-REMIND_SECONDS = 60
 
 _FAULTS = (FencedError, KafkaUnreachableError, kafka.errors.KafkaError, redis.exceptions.RedisError)
 

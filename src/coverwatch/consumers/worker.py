@@ -17,6 +17,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from kafka.errors import KafkaError
 from redis import RedisError
@@ -26,11 +27,12 @@ from coverwatch.consumers.group import Group, Offsets
 from coverwatch.consumers.stages import Record, Result, Stage, partition_name
 from coverwatch.producers.publisher import Publisher
 from coverwatch.state.redis_outbox import Entry, Outbox
-from coverwatch.state.redis_store import ConflictError
+from coverwatch.state.redis_store import ConflictError, FencedError
 
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 1
+REMIND_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Worker:
         self._stages = list(dict.fromkeys(stages.values()))
         self._group, self._publisher, self._outbox, self._continuity = group, publisher, outbox, continuity
         self._mark: _Mark | None = None
-        self._next_tick = 0.0
+        self._next_tick = self._next_reminder = 0.0
 
     def run(self, stopping: Callable[[], bool]) -> None:
         group = self._group
@@ -73,8 +75,15 @@ class Worker:
             with suppress(KafkaError):
                 group.mirror(self._offsets(), wait=True)
 
-    def _commit(self, stage: Stage, offsets: Mapping[str, int], result: Result) -> None:
-        entry = stage.store.commit(offsets, result.messages, result.homes)
+    def _commit(self, stage: Stage, offsets: Offsets, work: Callable[[], Result]) -> None:
+        try:
+            result = work()
+            entry = stage.store.commit(self._share(stage, offsets), result.messages, result.homes)
+        except (ConflictError, FencedError, RedisError, MemoryError):
+            raise
+        except Exception as error:
+            stage.store.rollback()
+            raise _BugError(error) from None
         self._continuity.reached = self._offsets()
         if entry:
             self._deliver(entry)
@@ -102,30 +111,28 @@ class Worker:
         size = len(records)
         while records:
             batch = records[:size]
-            reached = {(record.topic, record.partition): record.offset + 1 for record in batch}
             try:
-                self._commit(stage, self._share(stage, reached), self._step(stage, batch))
-            except (ConflictError, _SuspectBatchError):
+                self._step(stage, batch)
+            except (ConflictError, _BugError):
                 size = max(len(batch) // 2, 1)
             else:
                 records, size = records[size:], size * 2
 
-    @staticmethod
-    def _step(stage: Stage, batch: Sequence[Record]) -> Result:
+    def _step(self, stage: Stage, batch: Sequence[Record]) -> None:
         now = int(time.time())
+        reached = {(record.topic, record.partition): record.offset + 1 for record in batch}
         try:
-            return stage.step(batch, now)
-        except (RedisError, MemoryError):
-            raise
-        except Exception as error:
-            # A record that trips a bug must not hold up every other patient in its partition.
-            stage.store.rollback()
+            self._commit(stage, reached, partial(stage.step, batch, now))
+        except _BugError as bug:
             if len(batch) > 1:
-                raise _SuspectBatchError from None
-            # The error's own text is left out, since it could quote the record.
-            reason = f"internal error: {type(error).__name__}"
-            log.error("A record met an %s\n%s", reason, "".join(traceback.format_tb(error.__traceback__)))
-            return Result([stage.reject(batch[0], reason, now)])
+                raise
+            # A record that trips a bug must not hold up every other patient in its partition.
+            log.error("A record met an %s\n%s", bug, bug.trace)
+            reason = str(bug)
+            try:
+                self._commit(stage, reached, lambda: Result([stage.reject(batch[0], reason, now)]))
+            except _BugError as second:
+                raise RuntimeError(f"a dead letter met an {second}\n{second.trace}") from None
 
     def _tick(self) -> None:
         group = self._group
@@ -136,9 +143,19 @@ class Worker:
             self._mark = None
             for stage in self._stages:
                 if stage.store.offsets:
-                    with suppress(ConflictError):  # The timers are still set, and fire next time.
-                        self._commit(stage, self._share(stage, positions), stage.tick(mark.time))
+                    self._fire_timers(stage, positions, mark.time)
         group.mirror(self._offsets())
+
+    def _fire_timers(self, stage: Stage, positions: Offsets, now: int) -> None:
+        """If this fails, the timers are still set, and records are still served."""
+        try:
+            self._commit(stage, positions, partial(stage.tick, now))
+        except ConflictError:
+            pass
+        except _BugError as bug:
+            if time.monotonic() >= self._next_reminder:
+                self._next_reminder = time.monotonic() + REMIND_SECONDS
+                log.error("Timers cannot fire: they meet an %s\n%s", bug, bug.trace)
 
     def _share(self, stage: Stage, offsets: Offsets) -> dict[str, int]:
         """The stage's part of these offsets, under the names that its store uses."""
@@ -155,5 +172,9 @@ class Worker:
         }
 
 
-class _SuspectBatchError(Exception):
-    """Some record of the batch makes the step fail."""
+class _BugError(Exception):
+    """Stands in for an unforeseen error, whose own text is left out since it could quote a record."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(f"internal error: {type(error).__name__}")
+        self.trace = "".join(traceback.format_tb(error.__traceback__))
