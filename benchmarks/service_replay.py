@@ -1,0 +1,112 @@
+"""All of PhysioNet 2019 hospital B over a real Kafka and Redis with two workers, against the embedded run.
+
+python -m benchmarks.service_replay [--only frozen|learning] [--speed HOURS_A_SECOND] [--stays N]
+
+It fails unless the frozen sets are the embedded run's, and each class's coverage with learning is within
+1 point of the embedded run's.
+"""
+
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import click
+import numpy as np
+import polars as pl
+
+from coverwatch.datasets.read import read_cohort
+from coverwatch.evaluation.replay import replay
+from coverwatch.model.folder import Model
+from coverwatch.producers.feed import feed
+from coverwatch.simulation.timeline import Schedule, Timeline
+from tests.consumers.deployment import Deployment
+from tests.servers.kafka import Kafka
+from tests.servers.redis import Redis
+
+ROUNDING = 1e-4
+"""Of a probability. Batches of other sizes add up in another order."""
+
+
+def issued(deployment: Deployment) -> pl.DataFrame:
+    lines = b"\n".join(record.value for record in deployment.records("predictions"))
+    schema = {
+        "stay_id": pl.String,
+        "hour": pl.Int64,
+        "prediction_set": pl.List(pl.String),
+        "probabilities": pl.Struct({"sepsis": pl.Float64}),
+    }
+    return pl.read_ndjson(lines, schema=schema).select(
+        "stay_id", "hour", served="prediction_set", served_p=pl.col("probabilities").struct["sepsis"]
+    )
+
+
+def serve(deployment: Deployment, timeline: Timeline, speed: float | None) -> None:
+    workers = [deployment.start(), deployment.start()]
+    deployment.wait_for_owners(2)
+    started = time.monotonic()
+    sent = feed(timeline, deployment.settings, speed)
+    fed = time.monotonic() - started
+    deployment.drain(seconds=3600)
+    took, cpu = time.monotonic() - started, 0.0
+    for worker in workers:
+        worker.terminate()
+        usage = os.wait4(worker.pid, 0)[2]
+        cpu += usage.ru_utime + usage.ru_stime
+    memory = deployment.redis.info("memory")["used_memory"]
+    print(f"  {sent:,} messages, fed in {fed:.0f} s and done in {took:.0f} s")
+    print(
+        f"  workers: {cpu:.0f} s of CPU, {sent / cpu:,.0f} messages each second; Redis: {memory / 1e6:.0f} MB"
+    )
+
+
+def compare(deployment: Deployment, timeline: Timeline) -> bool:
+    run = replay(timeline, Model.load(), deployment.settings.policy)
+    served = issued(deployment)
+    both = run.predictions.cast({"hour": pl.Int64}).join(served, on=["stay_id", "hour"])
+    differing = both.filter(pl.col("prediction_set").cast(pl.List(pl.String)) != pl.col("served"))
+    gap = (both["p_sepsis"] - both["served_p"]).abs().max()
+    print(f"  predictions: {len(served):,} served, {len(run.predictions):,} embedded")
+    print(f"  sets that differ: {len(differing):,}; largest gap in a probability: {gap:.1e}")
+    passed = len(both) == len(served) == len(run.predictions) and not deployment.messages("dead-letters")
+    if run.policy.frozen:
+        # The probabilities are equal up to rounding, so a set may differ only right at a threshold.
+        passed &= gap < ROUNDING and len(differing) <= ROUNDING * len(both)
+    for site, embedded in run.sites.items():
+        for name, got in deployment.status(site).classes.items():
+            want = embedded.classes[name]
+            print(
+                f"  {name}: coverage {got.coverage:.2%} served, {want.coverage:.2%} embedded; set size "
+                f"{got.mean_set_size:.3f}, {want.mean_set_size:.3f}; hours {got.hours:,}, {want.hours:,}"
+            )
+            passed &= got.hours == want.hours and abs(got.coverage - want.coverage) <= 0.01
+    print(f"  alerts: {len(deployment.messages('alerts'))} served, {len(run.alerts)} embedded")
+    print(f"  {'passed' if passed else 'FAILED'}", flush=True)
+    return passed
+
+
+@click.command(help=__doc__)
+@click.option("--data", envvar="COVERWATCH_DATA", type=click.Path(exists=True, path_type=Path), required=True)
+@click.option("--only", type=click.Choice(["frozen", "learning"]))
+@click.option("--speed", type=float)
+@click.option("--stays", type=click.IntRange(1))
+def main(data: Path, only: str | None, speed: float | None, stays: int | None) -> None:
+    os.environ["OMP_NUM_THREADS"] = "1"
+    model, cohort = Model.load(), read_cohort(data / "physionet2019/training_setB.tar.xz")
+    timeline = Timeline(cohort.take(np.arange(len(cohort))[:stays]), model.variables, Schedule())
+    passed = True
+    with tempfile.TemporaryDirectory() as scratch, Kafka(Path(scratch, "kafka")) as kafka:
+        for mode in [only] if only else ["frozen", "learning"]:
+            print(f"Model {model.version}, {len(timeline.cohort):,} stays, {mode}", flush=True)
+            folder = Path(scratch, mode)
+            with (
+                Redis(folder) as redis,
+                Deployment(kafka, redis, mode, folder, frozen=mode == "frozen") as deployment,
+            ):
+                serve(deployment, timeline, speed)
+                passed &= compare(deployment, timeline)
+    raise SystemExit(not passed)
+
+
+if __name__ == "__main__":
+    main()
