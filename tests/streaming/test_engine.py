@@ -11,7 +11,7 @@ from coverwatch.simulation.timeline import Schedule, Timeline
 from coverwatch.simulation.ward import synthetic_ward
 from coverwatch.state.memory import MemoryStore, MemoryTable
 from coverwatch.streaming import embedded
-from coverwatch.streaming.outcomes import Outcome
+from coverwatch.streaming.notes import Note
 from coverwatch.streaming.policy import Policy
 
 
@@ -60,7 +60,7 @@ def run(model, stream, batch_size):
         predictions += engine.tick(now)[0]
     by_id = {prediction.id: prediction for prediction in predictions}
     assert len(by_id) == len(predictions)
-    return by_id, engine.sites.status("synthetic-ward")
+    return by_id, engine.views.status("synthetic-ward")
 
 
 @pytest.fixture(scope="module")
@@ -88,15 +88,13 @@ def test_what_is_stored_is_enough_to_carry_on(model, messy_stream, reference, mo
 
 def test_a_site_skips_outcomes_that_are_resent_or_overtaken(model, messy_stream):
     engine = embedded.Embedded(model, Policy())
-    outcomes = [
-        outcome for now, events in messy_stream for outcome in engine.stays.step(events, now).outcomes
-    ]
+    outcomes = [outcome for now, events in messy_stream for outcome in engine.stays.step(events, now).notes]
     assert max(outcome.revision for outcome in outcomes) > 1
     other = embedded.Embedded(model, Policy())
     engine.sites.step(outcomes, 0)
-    other.sites.step([Outcome.decode(outcome.encode()) for outcome in outcomes[::-1] + outcomes], 0)
+    other.sites.step([Note.decode(outcome.encode()) for outcome in outcomes[::-1] + outcomes], 0)
     for once, resent in zip(
-        *(e.sites.status("synthetic-ward").classes.values() for e in (engine, other)), strict=True
+        *(e.views.status("synthetic-ward").classes.values() for e in (engine, other)), strict=True
     ):
         assert (once.stays, once.hours, once.coverage) == (resent.stays, resent.hours, resent.coverage)
 

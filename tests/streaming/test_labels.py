@@ -20,7 +20,7 @@ def judged(monitor):
 
 def test_a_site_without_labels_has_no_figures_and_no_alert(monitor):
     sepsis = monitor.status().classes["sepsis"]
-    assert (sepsis.coverage, sepsis.coverage_interval, sepsis.alert_firing) == (None, None, False)
+    assert (sepsis.coverage, sepsis.coverage_interval, monitor.status().open_incidents) == (None, None, [])
 
 
 @pytest.mark.parametrize("order", list(permutations(range(3))))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 
 import msgspec
@@ -10,6 +11,10 @@ from coverwatch.conformal.coverage import Coverage
 
 STAKES = (0.03, 0.08, 0.2, 0.4, 0.7)
 """The shares of its wealth that each bettor can lose on one stay. Bold ones find large shifts fast."""
+
+RECOVERY_EVIDENCE = 30
+
+_RICHEST = 1e30
 
 
 class MissRateBet(msgspec.Struct):
@@ -44,9 +49,48 @@ class MissRateBet(msgspec.Struct):
         excess = (misses - self.line * hours) / max(hours, self.cap)
         payoff = excess / self.line if self.above else -excess / (1 - self.line)  # never below -1
         self.purses = [
-            (purse + paid_in) * (1 + stake * payoff) for purse, stake in zip(self.purses, STAKES, strict=True)
+            min((purse + paid_in) * (1 + stake * payoff), _RICHEST)
+            for purse, stake in zip(self.purses, STAKES, strict=True)
         ]
         if self.lead == 0:
             self.run, self.since = Coverage(), time
         self.run.add(hours, misses)
         self.lead = max(self.lead + math.log1p(STAKES[len(STAKES) // 2] * payoff), 0.0)
+
+
+class Alarm(msgspec.Struct):
+    """Quiet until the miss rate is shown to be above ``line``, then firing until it is shown to be back.
+
+    "Back" is below the midpoint of ``usual`` and the rate during the incident, raised to ``line`` and then
+    capped at ``lenient``. A lasting shift, however small, stays above that, and so is one incident.
+    """
+
+    usual: float
+    line: float
+    lenient: float
+    cap: int
+    evidence: float
+    """The wealth at which to fire."""
+    settle: int = 0
+    """A change must last this many stays to fire, and its end three times as many."""
+    firing: bool = False
+    bet: MissRateBet | None = None
+    incident: Coverage = msgspec.field(default_factory=Coverage)
+
+    def update(self, hours: int, misses: int, time: int, paid_in: float = 1.0) -> MissRateBet | None:
+        """Weigh a stay. If that changes ``firing``, the result is the bet that showed it."""
+        bet = self.bet = self.bet or MissRateBet(self.line, self.cap, above=not self.firing)
+        if self.firing:
+            so_far = self.incident.misses / self.incident.hours
+            bet.line = min(max((self.usual + so_far) / 2, self.line), self.lenient)
+            self.incident.add(hours, misses)
+            # The sum paid in hardly grows with the incident's length, nor then the chance of a wrong end.
+            paid_in = 1 / (self.incident.stays + 10)
+        bet.update(hours, misses, time, paid_in)
+        evidence, stays = (
+            (RECOVERY_EVIDENCE, 3 * self.settle) if self.firing else (self.evidence, self.settle)
+        )
+        if bet.wealth < evidence or bet.run.stays < stays:
+            return None
+        self.firing, self.bet, self.incident = not self.firing, None, copy.copy(bet.run)
+        return bet

@@ -35,6 +35,11 @@ class Coverage(msgspec.Struct):
         self.misses_squared += sign * misses * misses
         self.products += sign * hours * misses
 
+    def merge(self, other: Coverage) -> None:
+        """Count another set of stays too."""
+        for field in self.__struct_fields__:
+            setattr(self, field, getattr(self, field) + getattr(other, field))
+
     @property
     def rate(self) -> float | None:
         return 1 - self.misses / self.hours if self.hours else None

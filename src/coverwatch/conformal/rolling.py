@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+
 import msgspec
 import numpy as np
 
@@ -12,6 +15,8 @@ MAX_STEP = 0.02
 
 LOOP_GAIN = 0.5
 """The step times the number of stays awaiting labels. Much more, and the delay makes the level swing."""
+
+_BORROWED = "~"
 
 
 class RollingCalibrator(msgspec.Struct):
@@ -37,7 +42,8 @@ class RollingCalibrator(msgspec.Struct):
     window: dict[str, bytes] = {}
     """The float32 scores of this class's hours, by stay, oldest first."""
     hours: int = 0
-    """In the window."""
+    borrowed: int = 0
+    """Both in the window."""
     credit: float = 0.0
     awaiting: float = 0.0
     """A running mean of how many stays of this class are labelled between a set and its verdict."""
@@ -47,14 +53,32 @@ class RollingCalibrator(msgspec.Struct):
     """The credit that the stays under way are expected to bring."""
     delays: int = 0
 
-    def remember(self, stay: str, scores: bytes) -> None:
-        """Add a stay to the window, or replace its scores where it stands."""
+    @property
+    def mostly_borrowed(self) -> bool:
+        return 2 * self.borrowed > len(self.window)
+
+    def restart(self, stays: Sequence[bytes], borrowed: bool) -> None:
+        """Replace the window. ``borrowed`` stays are from elsewhere than the stream."""
+        self.window, self.hours, self.borrowed = {}, 0, len(stays) * borrowed
+        for position, scores in enumerate(stays):
+            self.remember(f"{_BORROWED * borrowed}{position}", scores)
+
+    def remember(self, stay: str, scores: bytes, stream_hours: float = math.inf) -> None:
+        """Add a stay to the window, or replace its scores where it stands.
+
+        A young stream has only finished its short stays. So a borrowed stay that is longer than
+        ``stream_hours`` keeps its place, as nothing like it can have come yet.
+        """
         self.hours += (len(scores) - len(self.window.get(stay, b""))) // 4
         self.window[stay] = scores
         if len(self.window) > self.capacity:
-            self.forget(next(iter(self.window)))
+            oldest_first = self.window.items()
+            self.forget(
+                next(s for s, own in oldest_first if len(own) <= 4 * stream_hours or s[0] != _BORROWED)
+            )
 
     def forget(self, stay: str) -> None:
+        self.borrowed -= stay.startswith(_BORROWED) and stay in self.window
         self.hours -= len(self.window.pop(stay, b"")) // 4
 
     def note_delay(self, since_sets: float, since_admission: float, hours: int, misses: int) -> None:

@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
 from coverwatch.errors import CoverwatchError
-from coverwatch.model.folder import Model
+from coverwatch.model.outputs import AnyModel
 from coverwatch.schema.events import Event, Topic
 from coverwatch.schema.messages import MAX_MESSAGE_BYTES, Alert, DeadLetter
 from coverwatch.schema.times import to_datetime
 from coverwatch.state.redis_outbox import Message
 from coverwatch.state.redis_store import RedisStore
 from coverwatch.streaming.decoding import Decoder
-from coverwatch.streaming.outcomes import Outcome
+from coverwatch.streaming.notes import Note
 from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.sites import SiteEngine
 from coverwatch.streaming.stays import StayEngine, StayOutput
@@ -79,7 +79,7 @@ class Stage(ABC):
 class StayStage(Stage):
     topics: ClassVar[tuple[Topic, ...]] = ("observations", "labels")
 
-    def __init__(self, model: Model, policy: Policy, store: RedisStore) -> None:
+    def __init__(self, model: AnyModel, policy: Policy, store: RedisStore) -> None:
         super().__init__(store)
         self._decoder = Decoder(model, store)
         self._engine = StayEngine(model, policy, store)
@@ -113,16 +113,16 @@ class SiteStage(Stage):
 
     topics = ("outcomes",)
 
-    def __init__(self, model: Model, policy: Policy, store: RedisStore) -> None:
+    def __init__(self, model: AnyModel, policy: Policy, store: RedisStore) -> None:
         super().__init__(store)
         self._engine = SiteEngine(model, policy, store)
 
     def step(self, records: Sequence[Record], now: int) -> Result:
-        outcomes: defaultdict[str, list[Outcome]] = defaultdict(list)
+        outcomes: defaultdict[str, list[Note]] = defaultdict(list)
         messages = []
         for record in records:
             try:
-                outcomes[partition_name(record.topic, record.partition)].append(Outcome.decode(record.value))
+                outcomes[partition_name(record.topic, record.partition)].append(Note.decode(record.value))
             except CoverwatchError as error:
                 messages.append(self.reject(record, str(error), now))
         for partition, some in outcomes.items():
@@ -140,7 +140,7 @@ class SiteStage(Stage):
 
 def _stay_messages(output: StayOutput) -> list[Message]:
     messages: list[Message] = [("predictions", key, value) for key, value in output.predictions.messages()]
-    return messages + [("outcomes", outcome.site, outcome.encode()) for outcome in output.outcomes]
+    return messages + [("outcomes", outcome.site, outcome.encode()) for outcome in output.notes]
 
 
 def _alert_messages(alerts: Sequence[Alert]) -> list[Message]:

@@ -10,7 +10,7 @@ import polars as pl
 
 from coverwatch.errors import CoverwatchError
 from coverwatch.evaluation.table import PredictionTable
-from coverwatch.model.folder import Model
+from coverwatch.model.outputs import AnyModel
 from coverwatch.schema.messages import Alert
 from coverwatch.schema.times import DAY
 from coverwatch.simulation.timeline import START, Timeline
@@ -21,7 +21,7 @@ from coverwatch.streaming.status import SiteStatus
 
 @dataclass(frozen=True)
 class Run:
-    model: Model
+    model: AnyModel
     policy: Policy
     timeline: Timeline
     predictions: pl.DataFrame
@@ -31,7 +31,7 @@ class Run:
     """How many events the engine refused, by reason."""
 
 
-def check_fit(timeline: Timeline, model: Model) -> None:
+def check_fit(timeline: Timeline, model: AnyModel) -> None:
     """Refuse data that this model cannot say anything about."""
     cohort = timeline.cohort
     if not set(cohort.variables) & set(model.variables):
@@ -45,17 +45,19 @@ def check_fit(timeline: Timeline, model: Model) -> None:
 
 def replay(
     timeline: Timeline,
-    model: Model,
+    model: AnyModel,
     policy: Policy,
     on_progress: Callable[[float], object] = lambda share: None,
     on_alert: Callable[[Alert], object] = lambda alert: None,
 ) -> Run:
     """Replay until the last label has come."""
     check_fit(timeline, model)
-    patience = max(policy.label_wait_days, timeline.schedule.label_delay / DAY + 1)
-    policy = policy.model_copy(update={"label_wait_days": patience})
+    # The first label cannot come before its delay is up, and that is no fault.
+    delay = timeline.schedule.label_delay / DAY
+    waits = {"label_wait_days": max(policy.label_wait_days, delay + 1)}
+    policy = policy.model_copy(update=waits | {"labels_stalled_days": policy.labels_stalled_days + delay})
     engine = Embedded(model, policy)
-    table = PredictionTable(model.task, model.version)
+    table = PredictionTable(model.task)
     alerts: list[Alert] = []
     rejected: Counter[str] = Counter()
     for now, events in timeline:
@@ -68,5 +70,5 @@ def replay(
             on_alert(alert)
         on_progress(min((now - START) / (timeline.end - START), 1))
     predictions = table.finish(timeline.cohort)
-    sites = {name: engine.sites.status(name) for name in sorted(predictions["site"].unique())}
+    sites = {name: engine.views.status(name) for name in sorted(predictions["site"].unique())}
     return Run(model, policy, timeline, predictions, alerts, sites, rejected)

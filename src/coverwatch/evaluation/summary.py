@@ -68,6 +68,6 @@ def summarise(run: Run) -> dict[str, Any]:
             name: {**coverage_of(rows.filter(pl.col("label") == name)), "auroc": auroc(rows, name)}
             for name in model.task.classes
         },
-        "sites": {name: status.model_dump() for name, status in run.sites.items()},
+        "sites": {name: status.model_dump(mode="json") for name, status in run.sites.items()},
         "incidents": sum(alert.status == "firing" for alert in run.alerts),
     }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
+
 import numpy as np
 import polars as pl
 
@@ -16,9 +18,8 @@ _BLOCKS_PER_FRAME = 256
 class PredictionTable:
     """Collects blocks of predictions, keeping the last revision of each stay-hour."""
 
-    def __init__(self, task: Task, model_version: str) -> None:
+    def __init__(self, task: Task) -> None:
         self._task = task
-        self._model_version = model_version
         self._blocks: list[Block] = []
         self._frames: list[pl.DataFrame] = []
 
@@ -47,10 +48,10 @@ class PredictionTable:
         block_of_row = np.repeat(np.arange(len(blocks)), [len(block.issues) for block in blocks])
 
         def spread(field: str) -> pl.Series:
-            return pl.Series([getattr(block, field) for block in blocks]).gather(block_of_row)
+            return pl.Series(list(map(attrgetter(field), blocks))).gather(block_of_row)
 
         def by_class(prefix: str, field: str) -> dict[str, np.ndarray]:
-            matrix = np.concatenate([getattr(block, field) for block in blocks])
+            matrix = np.concatenate(list(map(attrgetter(field), blocks)))
             return {f"{prefix}_{name}": matrix[:, k] for k, name in enumerate(classes)}
 
         issues = [issue for block in blocks for issue in block.issues]
@@ -65,13 +66,15 @@ class PredictionTable:
             **by_class("p", "probabilities"),
             "set_size": sets.sum(axis=1),
             "poor_fit": np.concatenate([block.poor_fit for block in blocks]),
-            "guarantee": spread("guarantee"),
-            **by_class("prototype", "prototypes"),
-            **by_class("attention", "attention"),
+            "guarantee": spread("thresholds.guarantee"),
+            "shared_calibration": pl.Series([any(b.thresholds.shared) for b in blocks]).gather(block_of_row),
+            **(by_class("prototype", "recall.prototypes") if blocks[0].recall else {}),
+            **(by_class("attention", "recall.attention") if blocks[0].recall else {}),
+            "model_version": spread("model_version"),
             "memory_version": spread("memory_version"),
-            "thresholds_version": spread("thresholds_version"),
+            "thresholds_version": spread("thresholds.version"),
         }
-        self._frames.append(pl.DataFrame(frame).with_columns(model_version=pl.lit(self._model_version)))
+        self._frames.append(pl.DataFrame(frame))
 
 
 def _named_sets(sets: Bools, classes: tuple[str, ...]) -> pl.Series:

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from coverwatch.schema.arrays import Floats
+from coverwatch.schema.catalogue import CATALOGUE
 from coverwatch.schema.times import to_datetime
 
 Topic = Literal["observations", "labels"]
@@ -28,8 +29,10 @@ class Reading(_Event):
 
 
 class Admitted(_Event):
-    values: bytes | None = None
-    """Age and sex, laid out as in a reading."""
+    age: float | None = None
+    sex: str | None = None
+    unit: str | None = None
+    history: bool = False
 
 
 class Discharged(_Event):
@@ -59,9 +62,10 @@ def unpack_rows(rows: Sequence[bytes]) -> Floats:
     return np.frombuffer(bytearray().join(rows), np.float32).reshape(len(rows), -1)
 
 
-def _named(values: bytes, variables: Sequence[str]) -> dict[str, float]:
+def named(values: bytes, variables: Sequence[str]) -> list[tuple[str, float]]:
+    """The variables that a row has a value for, each with that value."""
     numbers = memoryview(values).cast("f").tolist()
-    return {name: number for name, number in zip(variables, numbers, strict=True) if number == number}
+    return [pair for pair in zip(variables, numbers, strict=True) if pair[1] == pair[1]]
 
 
 def to_payload(event: Event, variables: Sequence[str]) -> tuple[Topic, str, bytes]:
@@ -69,12 +73,14 @@ def to_payload(event: Event, variables: Sequence[str]) -> tuple[Topic, str, byte
     body: dict[str, Any] = {"stay_id": event.stay_id, "site": event.site, "time": to_datetime(event.time)}
     topic: Topic = "observations"
     match event:
-        case Reading():
-            body.update(hour=event.hour, values=_named(event.values, variables))
+        case Reading() if variables[0] in CATALOGUE:
+            body.update(hour=event.hour, values=dict(named(event.values, variables)))
+        case Reading():  # A model's outputs, named like p_sepsis.
+            classes = [name.partition("_")[2] for name in variables]
+            body.update(hour=event.hour, outputs=dict(named(event.values, classes)))
         case Admitted():
-            known = _named(event.values, variables) if event.values else {}
-            sex = None if "male" not in known else "male" if known["male"] else "female"
-            body.update(type="admission", age=known.get("age"), sex=sex)
+            body.update(type="admission", age=event.age, sex=event.sex, unit=event.unit)
+            body.update(history=event.history)
         case Discharged():
             body.update(type="discharge")
         case Labelled():

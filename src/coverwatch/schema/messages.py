@@ -12,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    FiniteFloat,
     StringConstraints,
     model_validator,
 )
@@ -60,13 +61,24 @@ class Observation(Input):
     type: Literal["observation"] = "observation"
     hour: int | None = Field(default=None, ge=-MAX_HOUR, le=MAX_HOUR)
     """Whole hours since admission. Left out, it follows from ``time``."""
-    values: dict[Name, Value] = Field(max_length=2_000)
+    values: dict[Name, Value] | None = Field(default=None, max_length=2_000)
+    outputs: dict[Name, FiniteFloat] | None = None
+    """In place of ``values``: what a model of your own gave for each class."""
+
+    @model_validator(mode="after")
+    def _one_content(self) -> Self:
+        if (self.values is None) == (self.outputs is None):
+            raise ValueError("an observation needs either values or outputs")
+        return self
 
 
 class Admission(Input):
     type: Literal["admission"] = "admission"
     age: Value = None
     sex: Sex = None
+    unit: Name | None = None
+    history: bool = False
+    """A past stay. It warms the site's calibration, and gives no predictions, coverage counts or alerts."""
 
 
 class Discharge(Input):
@@ -99,7 +111,8 @@ class Prototype(BaseModel):
     attention: float
 
 
-Guarantee = Literal["class", "marginal", "too_few_labels"]
+Guarantee = Literal["class", "group", "marginal", "too_few_labels"]
+"""Over what coverage is promised, strongest first."""
 
 
 class Prediction(Output):
@@ -113,6 +126,11 @@ class Prediction(Output):
     poor_fit: bool
     """No class met its threshold."""
     guarantee: Guarantee
+    """The weakest of any class, since any may be the true one."""
+    guarantees: dict[str, Guarantee] = {}
+    """Where the classes differ: that of each class in the set."""
+    shared_calibration: bool
+    """Some threshold rests more on the model's calibration stays than on the site's own."""
     prototypes: dict[str, Prototype]
     """For each class in the set, the prototype that drew the most attention."""
     model_version: str
@@ -122,20 +140,32 @@ class Prediction(Output):
     """Values that were sent and not used, each with the reason."""
 
 
+AlertKind = Literal[
+    "coverage_gap", "calibration_drift", "set_size", "input_drift", "feed_silent", "labels_stalled"
+]
+
+
 class Alert(Output):
+    """The fields after ``stays`` are the evidence, and each kind fills only its own."""
+
     incident: str
-    kind: Literal["coverage_gap"]
+    kind: AlertKind
     status: Literal["firing", "resolved"]
     site: str
-    class_name: str
+    class_name: str | None = None
+    subgroup: str | None = None
     time: datetime
     message: str
     since: datetime
     stays: int
-    hours: int
-    coverage: float
-    coverage_interval: tuple[float, float]
-    target: float
+    hours: int | None = None
+    coverage: float | None = None
+    coverage_interval: tuple[float, float] | None = None
+    target: float | None = None
+    set_size: float | None = None
+    usual_set_size: float | None = None
+    variables: dict[str, list[str]] | None = None
+    """What happened to each, such as ``higher`` or ``measured less often``."""
 
 
 class DeadLetter(Output):

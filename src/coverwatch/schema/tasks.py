@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -27,13 +28,15 @@ class Task(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
-    classes: tuple[str, ...] = Field(min_length=2)
+    classes: tuple[str, ...] = Field(min_length=2, max_length=10_000)
     negative: str | None = None
     """The class of a stay in which nothing happened, where the task has one."""
     onset_window: tuple[int, int] | None = None
     """The first and last positive hour, relative to the onset."""
     negative_after_hours: float | None = Field(default=None, ge=0)
     """A stay still unlabelled this long after discharge counts as negative. ``None``: it never does."""
+    taxonomy: dict[str, tuple[str, ...]] | None = None
+    """The groups of each class, narrowest first. A rare class is calibrated through them."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -43,29 +46,40 @@ class Task(BaseModel):
             raise ValueError(f"the negative class {self.negative!r} is not one of the classes")
         if self.negative is None and (self.onset_window or self.negative_after_hours is not None):
             raise ValueError("onset_window and negative_after_hours need a negative class")
+        if strangers := (self.taxonomy or {}).keys() - set(self.classes):
+            raise ValueError(f"the taxonomy names {min(strangers)!r}, which is not one of the classes")
         return self
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name.casefold(): k for k, name in enumerate(self.classes)}
+
+    def index(self, name: str) -> int:
+        """The position of a class, whatever the letter case of its name."""
+        k = self._positions.get(name.strip().casefold())
+        if k is None:
+            more = f" and {len(self.classes) - 20:,} more" if len(self.classes) > 20 else ""
+            known = ", ".join(self.classes[:20])
+            raise CoverwatchError(f"unknown class {name!r}; the classes are {known}{more}")
+        return k
 
     def find_class(self, name: str) -> str:
         """The task's own spelling of a class name."""
-        wanted = name.strip().casefold()
-        for known in self.classes:
-            if known.casefold() == wanted:
-                return known
-        raise CoverwatchError(f"unknown class {name!r}; the classes are {', '.join(self.classes)}")
+        return self.classes[self.index(name)]
 
     def needs_onset(self, label: str) -> bool:
         return self.onset_window is not None and label != self.negative
 
     def hourly_classes(self, hours: Ints, label: str, onset_hour: int | None = None) -> Ints:
         """The class index of each hour of a stay with this label, or ``UNJUDGED``."""
-        classes = np.full(len(hours), self.classes.index(label), np.int16)
+        classes = np.full(len(hours), self.index(label), np.int16)
         if self.needs_onset(label):
             if onset_hour is None:
                 raise CoverwatchError(f"a {label!r} label needs an onset")
             assert self.onset_window is not None
             assert self.negative is not None
             first, last = self.onset_window
-            classes[hours < onset_hour + first] = self.classes.index(self.negative)
+            classes[hours < onset_hour + first] = self.index(self.negative)
             classes[hours > onset_hour + last] = UNJUDGED
         return classes
 

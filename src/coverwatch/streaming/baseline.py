@@ -2,47 +2,81 @@
 
 from __future__ import annotations
 
+import zlib
+from collections.abc import Sequence
+
 import numpy as np
 
-from coverwatch.conformal.scores import normalised_distance
-from coverwatch.conformal.split import conformal_quantile, enough_stays, prediction_sets, split_by_stay
-from coverwatch.model.folder import Model
+from coverwatch.alerts.set_size import vagueness
+from coverwatch.conformal.pools import Pool, Pooling
+from coverwatch.conformal.split import prediction_sets, split_by_stay
+from coverwatch.errors import CoverwatchError
+from coverwatch.model.outputs import AnyModel
 from coverwatch.schema.arrays import Bools, Floats
-from coverwatch.schema.messages import Guarantee
 from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.snapshots import Thresholds
 
+FIRST_HOURS = 12
+"""The tests that need no label look at this much of each stay, so that long stays weigh no more."""
+
+_USUAL_STAY_HOURS = 48
+"""Stands in for the longest stay of a class that has too few to tell."""
+
 
 class Baseline:
-    def __init__(self, model: Model, policy: Policy) -> None:
-        self._policy = policy
-        calibration = model.calibration
-        rows = np.arange(len(calibration.classes))
-        scores = self.scores(calibration.distances)[rows, calibration.classes]
-        of_class = [calibration.classes == k for k in range(len(model.task.classes))]
-        self.stays = [split_by_stay(scores[chosen], calibration.stays[chosen]) for chosen in of_class]
-        """For each class, the calibration scores of each stay that has it."""
-        if policy.as_paper:  # eq. 5: one quantile over all examples
-            values = [conformal_quantile(scores, policy.alpha)] * len(of_class)
-            self.thresholds = Thresholds(0, values, ["marginal"] * len(values))
-        else:
-            counts = [len(stays) for stays in self.stays]
-            self.thresholds = Thresholds(
-                0,
-                [
-                    conformal_quantile(scores[c], policy.alpha, n)
-                    for c, n in zip(of_class, counts, strict=True)
-                ],
-                [self.guarantee(count) for count in counts],
-            )
-
-    def guarantee(self, stays: int) -> Guarantee:
-        return "class" if enough_stays(stays, self._policy.alpha) else "too_few_labels"
-
-    def scores(self, distances: Floats) -> Floats:
-        return distances if self._policy.as_paper else normalised_distance(distances)
-
-    def sets(self, scores: Floats, thresholds: Thresholds) -> tuple[Bools, Bools]:
-        return prediction_sets(
-            scores, np.array(thresholds.values, np.float32), fill=not self._policy.as_paper
+    def __init__(self, model: AnyModel, policy: Policy, number: int = 0) -> None:
+        task, (distances, classes, stays) = model.task, model.calibration
+        if not len(classes) and not policy.recalibrates:
+            raise CoverwatchError("fixed thresholds need calibration data; run coverwatch calibrate first")
+        self._as_paper = policy.as_paper
+        self.score = policy.score_for(model)
+        self.pooling = Pooling(
+            task.classes, policy.method_for(task), policy.alpha, task.taxonomy, policy.min_class_stays
         )
+        every = self._scores(distances, np.random.default_rng(0).random(len(classes)))
+        scores = every[np.arange(len(classes)), classes]
+        # Equation 5 takes every example as independent.
+        units = np.arange(len(stays)) if policy.as_paper else stays
+        values, guarantees = self.pooling.thresholds(scores, classes, units)
+        shared = [number == 0 and len(classes) > 0] * len(values)
+        self.thresholds = Thresholds(0, number, {"": values.tolist()}, guarantees, shared)
+
+        self.windows: dict[Pool, list[bytes]] = {
+            pool: [
+                each.tobytes() for each in split_by_stay(scores[rows], stays[rows])[-policy.window_stays :]
+            ]
+            for pool, rows in self.pooling.rows(classes).items()
+        }
+        """The scores that each pool's window starts with, by stay."""
+
+        pairs, hours = np.unique(np.stack([classes, stays]), axis=1, return_counts=True)
+        longest = np.zeros(len(task.classes), np.int64)
+        np.maximum.at(longest, pairs[0], hours)
+        stays_by_class = np.bincount(pairs[0], minlength=len(longest))
+        longest[stays_by_class < 10] = hours.max(initial=0) or _USUAL_STAY_HOURS
+        self.longest: list[int] = longest.tolist()
+        """For each class, the most hours that a stay had of it."""
+        self.rarest = max(int(stays_by_class.min()), 1) / max(len(np.unique(stays)), 1)
+        """The share of stays that have the rarest class."""
+
+        early = np.ones(len(stays), bool)
+        early[FIRST_HOURS:] = stays[FIRST_HOURS:] != stays[:-FIRST_HOURS]
+        self.vagueness = vagueness(self.sets(every[early], values)[0]) if len(stays) else 1.0
+
+    def scores(self, distances: Floats, stay_ids: Sequence[str], hours: Sequence[int]) -> Floats:
+        return self._scores(distances, _draws(stay_ids, hours) if self.score.needs_draws else None)
+
+    def _scores(self, distances: Floats, draws: Floats | None) -> Floats:
+        return (distances if self._as_paper else self.score(distances, draws)).astype(np.float32)
+
+    def sets(self, scores: Floats, thresholds: Floats) -> tuple[Bools, Bools]:
+        return prediction_sets(scores, thresholds, fill=not self._as_paper)
+
+
+def _draws(stay_ids: Sequence[str], hours: Sequence[int]) -> Floats:
+    """A uniform number for each stay-hour that is the same on every worker and run (SplitMix64's mixer)."""
+    state = np.array([zlib.crc32(id_.encode()) for id_ in stay_ids], np.uint64) << np.uint64(32)
+    state += np.array(hours, np.uint64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        state = (state ^ state >> np.uint64(shift)) * np.uint64(factor)
+    return state / 2.0**64

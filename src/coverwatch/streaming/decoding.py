@@ -12,12 +12,13 @@ import numpy as np
 from pydantic import Discriminator, Tag, TypeAdapter, ValidationError
 
 from coverwatch.errors import CoverwatchError, explain
-from coverwatch.model.folder import Model
-from coverwatch.schema.catalogue import drop_impossible, find_variable
+from coverwatch.model.outputs import AnyModel, OutputsModel
+from coverwatch.schema.catalogue import CATALOGUE, drop_impossible, find_variable
 from coverwatch.schema.events import Admitted, Discharged, Event, Labelled, Reading, Topic, pack_rows
 from coverwatch.schema.messages import Admission, Discharge, Label, Observation, check_size
 from coverwatch.schema.times import to_seconds
 from coverwatch.state.contract import Store
+from coverwatch.streaming.output_rows import pack_outputs
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,8 @@ class Decoded(NamedTuple):
 
 
 class Decoder:
-    def __init__(self, model: Model, store: Store) -> None:
+    def __init__(self, model: AnyModel, store: Store) -> None:
+        self._output_kind = model.kind if isinstance(model, OutputsModel) else None
         self._task = model.task
         self._variables = model.variables
         self._columns = {name: column for column, name in enumerate(model.variables)}
@@ -80,15 +82,19 @@ class Decoder:
     def convert(self, messages: Mapping[int, Message], received: Sequence[int]) -> Decoded:
         """Events from messages that are already parsed, each under its position."""
         decoded = Decoded([], [], [])
-        measured: list[Reading | Admitted] = []
+        measured: list[Reading] = []
         rows: list[list[float]] = []
         dropped: list[dict[str, str]] = []
         for position, message in messages.items():
             time = received[position] if message.time is None else to_seconds(message.time)
             try:
                 event = self._event(message, time)
-                if isinstance(event, Reading | Admitted):
-                    row, reasons = self._row(_values(message))
+                if (
+                    isinstance(event, Reading)
+                    and isinstance(message, Observation)
+                    and message.values is not None
+                ):
+                    row, reasons = self._row(message.values)
                     measured.append(event)
                     rows.append(row)
                     dropped.append(reasons)
@@ -104,9 +110,10 @@ class Decoder:
     def _event(self, message: Message, time: int) -> Event:
         match message:
             case Observation():
-                return Reading(message.stay_id, message.site, time, message.hour, b"")
+                return Reading(message.stay_id, message.site, time, message.hour, self._outputs(message))
             case Admission():
-                return Admitted(message.stay_id, message.site, time)
+                traits = self._age(message.age), message.sex, message.unit, message.history
+                return Admitted(message.stay_id, message.site, time, *traits)
             case Discharge():
                 return Discharged(message.stay_id, message.site, time)
         label = self._task.find_class(message.label)
@@ -114,6 +121,22 @@ class Decoder:
         if self._task.needs_onset(label) and onset is None and message.onset_hour is None:
             raise CoverwatchError(f"a {label!r} label needs an onset or an onset_hour")
         return Labelled(message.stay_id, message.site, time, label, onset, message.onset_hour)
+
+    def _outputs(self, observation: Observation) -> bytes:
+        """The row of a model that is known by its outputs. CMA's is filled in later, with the whole batch."""
+        if observation.outputs is not None and self._output_kind:
+            return pack_outputs(observation.outputs, self._task, self._output_kind)
+        if observation.outputs is None and not self._output_kind:
+            return b""
+        takes, sent = ("outputs", "values") if self._output_kind else ("values", "outputs")
+        raise CoverwatchError(f"this model takes {takes}, not {sent}")
+
+    def _age(self, age: object) -> float | None:
+        if isinstance(age, float) and CATALOGUE["age"].low <= age <= CATALOGUE["age"].high:
+            return age
+        if age is not None and age != "":
+            self._store.count({f"{'impossible' if isinstance(age, float) else 'not_a_number'}:age": 1})
+        return None
 
     def _row(self, values: Mapping[str, object]) -> tuple[list[float], dict[str, str]]:
         row = [math.nan] * len(self._variables)
@@ -138,9 +161,7 @@ class Decoder:
             raise CoverwatchError(f"no variable is known: {', '.join(map(repr, list(dropped)[:5]))}")
         return row, dropped
 
-    def _fill(
-        self, events: list[Reading | Admitted], rows: list[list[float]], dropped: list[dict[str, str]]
-    ) -> None:
+    def _fill(self, events: list[Reading], rows: list[list[float]], dropped: list[dict[str, str]]) -> None:
         with np.errstate(over="ignore"):
             values = np.array(rows, np.float32)
         for row, column in np.argwhere(drop_impossible(values, self._variables)).tolist():
@@ -150,8 +171,7 @@ class Decoder:
             event.values = packed
             if reasons:
                 counts.update(self._counter(name, reason) for name, reason in reasons.items())
-                if isinstance(event, Reading):
-                    event.dropped = reasons
+                event.dropped = reasons
         if counts:
             self._store.count(counts)
 
@@ -162,10 +182,3 @@ class Decoder:
             self._reported.add(name)
             log.warning("The variable name %r is not in the catalogue, so its values are not used.", name)
         return f"{reason}:{name}"
-
-
-def _values(message: Message) -> Mapping[str, object]:
-    if isinstance(message, Observation):
-        return message.values
-    assert isinstance(message, Admission)
-    return {"age": message.age, "male": {"female": 0.0, "male": 1.0}.get(message.sex or "")}

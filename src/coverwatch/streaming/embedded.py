@@ -3,35 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
-from coverwatch.model.folder import Model
+from coverwatch.model.outputs import AnyModel
 from coverwatch.schema.events import Event
 from coverwatch.schema.messages import Alert
 from coverwatch.state.memory import MemoryStore
-from coverwatch.streaming.outcomes import Outcome
+from coverwatch.streaming.actions import Actions
+from coverwatch.streaming.notes import Note
 from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.predictions import Predictions
 from coverwatch.streaming.sites import SiteEngine
 from coverwatch.streaming.stays import StayEngine, StayOutput
+from coverwatch.streaming.views import Views
 
 
 class Embedded:
     """Sites learn at ticks only, and in a fixed order, so how events are batched changes nothing."""
 
-    def __init__(self, model: Model, policy: Policy) -> None:
+    def __init__(self, model: AnyModel, policy: Policy) -> None:
         self.store = MemoryStore()
         self.stays = StayEngine(model, policy, self.store)
         self.sites = SiteEngine(model, policy, self.store)
-        self._outcomes: list[Outcome] = []
+        self._parts = model, policy, self.store
+        self._notes: list[Note] = []
+
+    @cached_property
+    def views(self) -> Views:
+        return Views(*self._parts)
+
+    @cached_property
+    def actions(self) -> Actions:
+        return Actions(*self._parts)
 
     def step(self, events: Sequence[Event], now: int) -> StayOutput:
         output = self.stays.step(events, now)
-        self._outcomes += output.outcomes
+        self._notes += output.notes
         return output
 
     def tick(self, now: int) -> tuple[Predictions, list[Alert]]:
         output = self.stays.tick(now)
-        outcomes, self._outcomes = self._outcomes + output.outcomes, []
-        outcomes.sort(key=lambda outcome: (outcome.time, outcome.stay, outcome.revision))
-        alerts = self.sites.step(outcomes, now) if outcomes else []
+        notes, self._notes = self._notes + output.notes, []
+        notes.sort(key=lambda note: (note.time, note.stay, note.revision))
+        alerts = self.sites.step(notes, now) if notes else []
         return output.predictions, alerts + self.sites.tick(now)

@@ -3,108 +3,129 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from coverwatch.conformal.scores import normalised_distance
+from coverwatch.conformal.scores import as_distances
 from coverwatch.model.folder import Model
-from coverwatch.model.memory import Memory
+from coverwatch.model.memory import Recall
+from coverwatch.model.outputs import AnyModel, OutputsModel
+from coverwatch.model.stream import Stream
 from coverwatch.schema.arrays import Floats
 from coverwatch.schema.events import pack_rows, unpack_rows
-from coverwatch.schema.messages import DEFAULT_SITE
-from coverwatch.streaming.baseline import Baseline
+from coverwatch.streaming.editions import Edition, Editions
+from coverwatch.streaming.embedding import embed_owed
+from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.predictions import Block
-from coverwatch.streaming.snapshots import Snapshots, Thresholds
-from coverwatch.streaming.stay import Stay
-
-ROWS_PER_PASS = 4_096
-"""Keeps the activations of a backfill, or of a worker that rebuilds its cache, in a few megabytes."""
+from coverwatch.streaming.snapshots import Thresholds
+from coverwatch.streaming.stay import Issue, Stay
 
 
 def issued_layout(classes: int) -> np.dtype[Any]:
-    """What is kept of a prediction until its hour is judged."""
-    return np.dtype([("thresholds_version", "<i8"), ("scores", "<f4", classes), ("set", "?", classes)])
+    """What is kept of a prediction. ``frozen_set`` is what the model's own thresholds would have given."""
+    return np.dtype(
+        [
+            ("thresholds_version", "<i8"),
+            ("memory_version", "<i4"),
+            ("model", "<i4"),
+            ("probabilities", "<f4", (classes,)),
+            ("scores", "<f4", (classes,)),
+            ("set", "?", (classes,)),
+            ("frozen_set", "?", (classes,)),
+        ]
+    )
 
 
 class Issuer:
-    def __init__(self, model: Model, baseline: Baseline, snapshots: Snapshots, blank: bytes) -> None:
-        self._model = model
-        self._baseline = baseline
-        self._snapshots = snapshots
+    def __init__(self, editions: Editions, policy: Policy, blank: bytes) -> None:
+        task = editions.original.model.task
+        self._thresholds = editions.snapshots.thresholds
+        self._calibrate_by = policy.calibrate_by
         self._blank = blank
-        self._stream = model.stream()
-        self._layout = issued_layout(len(model.task.classes))
+        self._streams: WeakKeyDictionary[Model, Stream] = WeakKeyDictionary()
+        self._layout = issued_layout(len(task.classes))
+        self._negative = None if task.negative is None else task.index(task.negative)
 
-    def issue(self, stays: Sequence[Stay]) -> list[Block]:
+    def issue(self, stays: Sequence[Stay], editions: Mapping[str, Edition]) -> list[Block]:
         by_site: defaultdict[str, list[Stay]] = defaultdict(list)
         for stay in stays:
-            by_site[stay.head.site or DEFAULT_SITE].append(stay)
-        embeddings = self._embed([stay for group in by_site.values() for stay in group])
-        thresholds = self._snapshots.thresholds.peek(by_site)
-        memories = self._snapshots.memories.peek(by_site)
+            by_site[stay.site].append(stay)
+        published = self._thresholds.peek(by_site)
         blocks = []
-        for site, group in by_site.items():
-            memory = memories[site].memory if site in memories else self._model.memory
-            blocks.append(self._predict(site, group, embeddings, memory, thresholds.get(site)))
-            embeddings = embeddings[len(blocks[-1].issues) :]
+        for site, read in self._read(by_site, editions):
+            edition, thresholds = editions[site], published.get(site)
+            if thresholds is None or thresholds.model != edition.number:  # Read between two commits.
+                thresholds = edition.baseline.thresholds
+            blocks.append(self._predict(site, by_site[site], read, edition, thresholds))
         return blocks
 
-    def _embed(self, stays: list[Stay]) -> Floats:
-        """The embedding of each hour that is owed. Each stay is encoded from where its carry left off."""
-        parts = []
-        runs: list[tuple[int, int, int, int]] = []
-        rows: list[bytes] = []
-        wanted: list[int] = []
-        for stay in stays:
-            head = stay.head
-            if stay.carry is None:
-                stay.carry, stay.encoded_to = self._stream.open(), head.first_hour - 1
-            first, last = min(stay.encoded_to + 1, stay.owed[0].hour), head.last_hour
-            runs.append(
-                (stay.carry.slot, first - head.first_hour, last - first + 1, first + head.earlier_hours)
-            )
-            for issue in stay.owed:
-                wanted.append(len(rows) + issue.hour - first)
-            rows += stay.inputs(first, last, self._blank)
-            stay.encoded_to = last
-            if len(rows) >= ROWS_PER_PASS or stay is stays[-1]:
-                slots, starts, lengths, first_hours = np.array(runs).T
-                hours = np.arange(len(rows)) + np.repeat(
-                    first_hours - (np.cumsum(lengths) - lengths), lengths
-                )
-                parts.append(self._stream.encode(slots, starts, lengths, unpack_rows(rows), hours)[wanted])
-                runs, rows, wanted = [], [], []
-        return np.concatenate(parts)
+    def _read(
+        self, by_site: Mapping[str, list[Stay]], editions: Mapping[str, Edition]
+    ) -> Iterator[tuple[str, Recall | Floats]]:
+        """For each site, what its model says of each hour that is owed."""
+        by_model: defaultdict[AnyModel, list[str]] = defaultdict(list)
+        for site in by_site:
+            by_model[editions[site].model].append(site)
+        for model, sites in by_model.items():
+            if isinstance(model, OutputsModel):
+                for site in sites:
+                    rows = [stay.hours[issue.hour].values for stay in by_site[site] for issue in stay.owed]
+                    yield site, as_distances(unpack_rows(rows), model.kind)
+                continue
+            if model not in self._streams:
+                self._streams[model] = model.stream()
+            stays = [stay for site in sites for stay in by_site[site]]
+            embeddings = embed_owed(self._streams[model], stays, self._blank)
+            for site in sites:
+                count = len(embeddings) if site is sites[-1] else sum(len(s.owed) for s in by_site[site])
+                yield site, (editions[site].memory or model.memory).read(embeddings[:count])
+                embeddings = embeddings[count:]
 
     def _predict(
-        self, site: str, stays: list[Stay], embeddings: Floats, memory: Memory, thresholds: Thresholds | None
+        self, site: str, stays: list[Stay], read: Recall | Floats, edition: Edition, thresholds: Thresholds
     ) -> Block:
-        thresholds = thresholds or self._baseline.thresholds
+        baseline = edition.baseline
+        recall, distances = (read, read.distances) if isinstance(read, Recall) else (None, read)
         owners = [stay for stay in stays for _ in stay.owed]
         issues = [issue for stay in stays for issue in stay.owed]
-        recall = memory.read(embeddings[: len(issues)])
-        scores = self._baseline.scores(recall.distances)
-        sets, poor_fit = self._baseline.sets(scores, thresholds)
+        stay_ids = [stay.id for stay in owners]
+        scores = baseline.scores(distances, stay_ids, [issue.hour for issue in issues])
+        sets, poor_fit = baseline.sets(scores, self._limits(owners, issues, thresholds))
+        probabilities = baseline.score.probabilities(distances).astype(np.float32)
+        memory_version = 0 if edition.memory is None else edition.memory.version
 
         issued = np.empty(len(issues), self._layout)
-        issued["thresholds_version"], issued["scores"], issued["set"] = thresholds.version, scores, sets
-        for stay, issue, packed in zip(owners, issues, pack_rows(issued), strict=True):
+        issued["thresholds_version"], issued["memory_version"] = thresholds.version, memory_version
+        issued["model"], issued["probabilities"], issued["scores"] = edition.number, probabilities, scores
+        issued["set"], issued["frozen_set"] = sets, baseline.sets(scores, baseline.thresholds.arrays[""])[0]
+        calm = probabilities.max(axis=1) if self._negative is None else probabilities[:, self._negative]
+        concerns = np.rint(1_000 * (1 - calm)).astype(int).tolist()
+        for stay, issue, packed, concern in zip(owners, issues, pack_rows(issued), concerns, strict=True):
             stay.hours[issue.hour].issued = packed
             stay.owed.clear()
+            if issue.hour == stay.head.last_hour:
+                stay.head.concern = concern
 
-        guarantees = thresholds.guarantees
         return Block(
             site=site,
-            memory_version=memory.version,
-            thresholds_version=thresholds.version,
-            guarantee="too_few_labels" if "too_few_labels" in guarantees else guarantees[0],
-            stay_ids=[stay.id for stay in owners],
+            model_version=edition.model.version,
+            memory_version=memory_version,
+            thresholds=thresholds,
+            stay_ids=stay_ids,
             issues=issues,
             sets=sets,
             poor_fit=poor_fit,
-            probabilities=np.exp(-normalised_distance(recall.distances)),
-            prototypes=recall.prototypes,
-            attention=recall.attention,
+            probabilities=probabilities,
+            recall=recall,
         )
+
+    def _limits(self, owners: list[Stay], issues: list[Issue], thresholds: Thresholds) -> Floats:
+        """The thresholds, or with subgroups that are calibrated apart, a row of them for each issue."""
+        arrays, trait = thresholds.arrays, self._calibrate_by
+        if trait is None:
+            return arrays[""]
+        subgroups = (stay.subgroup(trait, issue.hour) for stay, issue in zip(owners, issues, strict=True))
+        return np.array([arrays.get(subgroup, arrays[""]) for subgroup in subgroups])

@@ -21,8 +21,17 @@ class Merger:
     """
 
     def __init__(self, variables: Sequence[str]) -> None:
-        self._takes_last = np.array([CATALOGUE[name].hourly == "last" for name in variables])
+        self._takes_last = np.array(
+            [name not in CATALOGUE or CATALOGUE[name].hourly == "last" for name in variables]
+        )
+        self._variables = variables
         self.blank = np.full(len(variables), np.nan, np.float32).tobytes()
+
+    def statics(self, age: float | None, sex: str | None) -> bytes | None:
+        """A row with what an admission tells the model, if anything."""
+        told = {"age": age, "male": {"female": 0.0, "male": 1.0}.get(sex or "")}
+        row = [told.get(name) for name in self._variables]
+        return np.array(row, np.float32).tobytes() if row.count(None) < len(row) else None
 
     def add(self, readings: bytes, values: bytes, second: int) -> bytes:
         """``readings`` with a row of values that was taken this many seconds into the hour."""

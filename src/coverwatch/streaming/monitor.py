@@ -12,7 +12,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from coverwatch.errors import CoverwatchError, explain
-from coverwatch.model.folder import Model
+from coverwatch.model.explain import Explanation
+from coverwatch.model.outputs import AnyModel, load_model
 from coverwatch.schema.messages import (
     DEFAULT_SITE,
     Admission,
@@ -22,11 +23,13 @@ from coverwatch.schema.messages import (
     Observation,
     Prediction,
 )
+from coverwatch.streaming.actions import Actions
 from coverwatch.streaming.decoding import Decoder, Message
 from coverwatch.streaming.embedded import Embedded
 from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.predictions import Predictions
 from coverwatch.streaming.status import SiteStatus
+from coverwatch.streaming.views import Views
 
 Time = datetime | str | None
 
@@ -61,7 +64,7 @@ class Monitor:
 
     def __init__(
         self,
-        model: Model | Path | str | None = None,
+        model: AnyModel | Path | str | None = None,
         *,
         clock: Callable[[], float] = wall.time,
         on_alert: Callable[[Alert], object] | None = None,
@@ -69,7 +72,7 @@ class Monitor:
     ) -> None:
         # Whoever calls observe() wants an answer, so no revision is held back unless they say so.
         self.policy = Policy.of(**{"revise_after_minutes": 0, **settings})
-        self.model = model if isinstance(model, Model) else Model.load(model)
+        self.model = model if isinstance(model, AnyModel) else load_model(model)
         self._clock = clock
         self._on_alert = on_alert
         self._engine = Embedded(self.model, self.policy)
@@ -83,24 +86,27 @@ class Monitor:
         site: str | None = None,
         age: float | None = None,
         sex: str | None = None,
+        unit: str | None = None,
     ) -> None:
         """Say when a stay began. Without this, hour 0 is the clock hour of its first observation."""
-        self._send(Admission, stay_id=stay_id, time=time, site=site, age=age, sex=sex)
+        self._send(Admission, stay_id=stay_id, time=time, site=site, age=age, sex=sex, unit=unit)
 
     def observe(
         self,
         stay_id: str | int,
-        values: Mapping[str, float | None],
+        values: Mapping[str, float | None] | None = None,
         time: Time = None,
         *,
+        outputs: Mapping[str, float] | None = None,
         hour: int | None = None,
         site: str | None = None,
     ) -> Prediction | None:
-        """The prediction for the hour of these values.
+        """The prediction for the hour of these values, or of your own model's outputs.
 
         It is ``None`` if they change nothing, or belong to an hour that has closed and has its prediction.
         """
-        result = self._send(Observation, stay_id=stay_id, values=values, time=time, hour=hour, site=site)
+        content = {"values": values, "outputs": outputs}
+        result = self._send(Observation, stay_id=stay_id, time=time, hour=hour, site=site, **content)
         own = [prediction for prediction in result.predictions if prediction.stay_id == str(stay_id).strip()]
         return own[-1] if own else None
 
@@ -139,7 +145,21 @@ class Monitor:
         return Result(output.predictions, alerts, sorted(decoded.rejected + refused))
 
     def status(self, site: str = DEFAULT_SITE) -> SiteStatus:
-        return self._engine.sites.status(site)
+        return self.views.status(site)
+
+    def explain(self, stay_id: str | int, hour: int | None = None) -> Explanation:
+        """The prototypes, variables and hours behind a stay's latest prediction, or that of another hour."""
+        return self.views.explain(str(stay_id).strip(), hour)
+
+    @property
+    def views(self) -> Views:
+        """Everything else that can be read: stays, daily figures, incidents and versions."""
+        return self._engine.views
+
+    @property
+    def actions(self) -> Actions:
+        """Acknowledge an incident, erase a stay, or roll back."""
+        return self._engine.actions
 
     def counters(self) -> dict[str, int]:
         """How many values were dropped, by reason and variable."""

@@ -4,43 +4,44 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, repeat
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from coverwatch.model.folder import Model
-from coverwatch.schema.arrays import Bools, Floats, Ints
-from coverwatch.schema.messages import Guarantee, Prediction
+from coverwatch.model.memory import Recall
+from coverwatch.schema.arrays import Bools, Floats
+from coverwatch.schema.messages import Prediction
 from coverwatch.schema.times import to_datetime
+from coverwatch.streaming.snapshots import Thresholds
 from coverwatch.streaming.stay import Issue
 
 
 @dataclass(frozen=True)
 class Block:
-    """Predictions for one site, all made with the same memory and thresholds."""
+    """Predictions for one site, all made with the same model, memory and thresholds."""
 
     site: str
+    model_version: str
     memory_version: int
-    thresholds_version: int
-    guarantee: Guarantee
+    thresholds: Thresholds
     stay_ids: list[str]
     issues: list[Issue]
     sets: Bools
     poor_fit: Bools
     probabilities: Floats
-    prototypes: Ints
-    attention: Floats
+    recall: Recall | None
+    """``None`` for a model that has no prototypes."""
 
 
 @dataclass(frozen=True)
 class Predictions:
-    model: Model
+    classes: tuple[str, ...]
     blocks: list[Block] = field(default_factory=list)
 
     def __len__(self) -> int:
-        return sum(len(block.issues) for block in self.blocks)
+        return sum(not issue.history for block in self.blocks for issue in block.issues)
 
     def __iter__(self) -> Iterator[Prediction]:
         return map(Prediction.model_validate, self._records())
@@ -51,21 +52,25 @@ class Predictions:
         return [(record["stay_id"], encode(record)) for record in self._records()]
 
     def _records(self) -> Iterator[dict[str, Any]]:
-        classes, model_version = self.model.task.classes, self.model.version
+        classes = self.classes
         for block in self.blocks:
+            thresholds, recall = block.thresholds, block.recall
+            guarantees = list(zip(classes, thresholds.guarantees, strict=True))
+            mixed, shared = len(set(thresholds.guarantees)) > 1, any(thresholds.shared)
             columns = zip(
                 block.stay_ids,
                 block.issues,
                 block.sets.tolist(),
                 block.poor_fit.tolist(),
                 block.probabilities.astype(np.float64).round(7).tolist(),
-                block.prototypes.tolist(),
-                block.attention.astype(np.float64).round(4).tolist(),
-                strict=True,
+                recall.prototypes.tolist() if recall else repeat(()),
+                recall.attention.astype(np.float64).round(4).tolist() if recall else repeat(()),
+                strict=False,
             )
             for stay_id, issue, members, poor_fit, probabilities, prototypes, attention in columns:
-                in_set = compress(zip(classes, prototypes, attention, strict=True), members)
-                nearest = {name: {"index": index, "attention": weight} for name, index, weight in in_set}
+                if issue.history:
+                    continue
+                nearest = compress(zip(classes, prototypes, attention, strict=False), members)
                 yield {
                     "v": 1,
                     "id": f"{stay_id}/{issue.hour}/{issue.revision}",
@@ -74,13 +79,15 @@ class Predictions:
                     "hour": issue.hour,
                     "revision": issue.revision,
                     "time": to_datetime(issue.time),
-                    "prediction_set": list(nearest),
+                    "prediction_set": list(compress(classes, members)),
                     "probabilities": dict(zip(classes, probabilities, strict=True)),
                     "poor_fit": poor_fit,
-                    "guarantee": block.guarantee,
-                    "prototypes": nearest,
-                    "model_version": model_version,
+                    "guarantee": thresholds.guarantee,
+                    "guarantees": dict(compress(guarantees, members)) if mixed else {},
+                    "shared_calibration": shared,
+                    "prototypes": {name: {"index": i, "attention": weight} for name, i, weight in nearest},
+                    "model_version": block.model_version,
                     "memory_version": block.memory_version,
-                    "thresholds_version": block.thresholds_version,
+                    "thresholds_version": thresholds.version,
                     "dropped": issue.dropped or {},
                 }

@@ -1,22 +1,28 @@
-"""One site: what its labels have shown so far, for each class."""
+"""One site's state, and what it keeps for each stay and day."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Self
+from collections.abc import Callable, Mapping
+from typing import Any, Self, TypeVar
 
 import msgspec
 
-from coverwatch.alerts.coverage_gap import CoverageWatch
+from coverwatch.alerts.coverage import CoverageWatch
+from coverwatch.alerts.input_drift import Block, InputWatch, Reference
+from coverwatch.alerts.set_size import SetSizeWatch
+from coverwatch.alerts.silence import FeedWatch, LabelWatch
 from coverwatch.conformal.coverage import Coverage
 from coverwatch.conformal.rolling import RollingCalibrator
+from coverwatch.state.contract import Listing
 from coverwatch.state.packed import Packed
-from coverwatch.streaming.outcomes import Counts, Lesson
+from coverwatch.streaming.notes import Counts
+
+ALL_SITES = "all"
 
 
-class ClassState(msgspec.Struct):
-    calibrator: RollingCalibrator
-    watch: CoverageWatch
+class Tally(msgspec.Struct):
+    """How the sets did over some hours of one class."""
+
     coverage: Coverage = msgspec.field(default_factory=Coverage)
     frozen_coverage: Coverage = msgspec.field(default_factory=Coverage)
     """What the model's own thresholds would have covered. Adaptation hides damage that shows here."""
@@ -29,55 +35,94 @@ class ClassState(msgspec.Struct):
 
 
 class Totals(msgspec.Struct):
+    """The small things, which every note may change."""
+
+    feed: FeedWatch
+    labels: LabelWatch
+    set_size: SetSizeWatch | None
+    began: int | None = None
+    """When the earliest stay that has been judged began."""
     outcomes: int = 0
     labelled_stays: int = 0
     unlabelled_stays: int = 0
     """Stays that expired without a label."""
-    since_consolidation: int = 0
-    lessons_by_class: dict[int, int] = {}
+    subgroups: list[str] = []
+    incidents: int = 0
+    open_incidents: dict[str, str] = {}
+    """The id of each, by what it is about."""
+    model: int = 0
+    """Whose scores the windows hold."""
+
+
+class Learning(msgspec.Struct):
+    lessons: int = 0
+    pending: list[str] = []
+    """The lessons for the next consolidation."""
+    pending_by_class: dict[int, int] = {}
+    refreshed_at: int = 0
+    """The count of lessons when a refresh was last asked for."""
+    latest: int = 0
+    """The number of the newest version."""
+    kept: list[tuple[int, int]] = []
+    """The number and model of each version that can be rolled back to."""
+
+
+_PARTS = {kind.__name__: kind for kind in (Tally, CoverageWatch, RollingCalibrator, Learning)} | {
+    kind.__name__: kind for kind in (InputWatch, Reference, Block)
+}
+
+P = TypeVar("P", bound=msgspec.Struct)
 
 
 class Site:
-    """Each class and each lesson is a field of its own, so that a label rewrites only what it touches."""
+    """Each part is a field of its own, so that a label rewrites only what it touches."""
 
-    due = None
+    listing: Listing = (ALL_SITES, 0)
 
-    def __init__(self, totals: Totals, classes: list[ClassState], lessons: list[Lesson]) -> None:
+    def __init__(self, name: str, totals: Totals) -> None:
+        self.name = name
         self.totals = totals
-        self.classes = classes
-        self.lessons = lessons
-        """Labelled stays that wait for the next consolidation."""
-        self.changed = set(range(len(classes)))
-        self._stored_lessons: list[Lesson] = []
+        self._parts: dict[tuple[type, str], Any] = {}
+        self._changed: set[tuple[type, str]] = set()
+
+    @property
+    def due(self) -> int | None:
+        return min((due for due in (self.totals.feed.due, self.totals.labels.due) if due), default=None)
+
+    def see(self, kind: type[P], key: str = "") -> P | None:
+        return self._parts.get((kind, key))
+
+    def all(self, kind: type[P]) -> dict[str, P]:
+        return {key: part for (each, key), part in self._parts.items() if each is kind}
+
+    def change(self, kind: type[P], key: str = "", make: Callable[[], P] | None = None) -> P:
+        """A part to work on, made if there is none yet."""
+        place = kind, key
+        self._changed.add(place)
+        part: P | None = self._parts.get(place)
+        if part is None:
+            part = self._parts[place] = (make or kind)()
+        return part
 
     @classmethod
-    def load(cls, _id: str, fields: Mapping[str, bytes]) -> Self:
-        def series(prefix: str) -> list[bytes]:
-            return [fields[f"{prefix}{i}"] for i in range(sum(name.startswith(prefix) for name in fields))]
-
-        decode = msgspec.msgpack.decode
-        site = cls(
-            decode(fields["totals"], type=Totals),
-            [decode(packed, type=ClassState) for packed in series("class:")],
-            [decode(packed, type=Lesson) for packed in series("lesson:")],
-        )
-        site._mark_stored()
+    def load(cls, name: str, fields: Mapping[str, bytes]) -> Self:
+        site = cls(name, msgspec.msgpack.decode(fields["totals"], type=Totals))
+        for field, packed in fields.items():
+            prefix, _, key = field.partition(":")
+            if kind := _PARTS.get(prefix):
+                site._parts[kind, key] = msgspec.msgpack.decode(packed, type=kind)
         return site
 
-    def dump(self) -> dict[str, bytes | None]:
-        encode, stored = msgspec.msgpack.encode, self._stored_lessons
-        fields: dict[str, bytes | None] = {f"class:{k}": encode(self.classes[k]) for k in self.changed}
-        fields["totals"] = encode(self.totals)
-        fields.update((f"lesson:{i}", None) for i in range(len(self.lessons), len(stored)))
-        for i, lesson in enumerate(self.lessons):
-            if i >= len(stored) or stored[i] is not lesson:
-                fields[f"lesson:{i}"] = encode(lesson)
-        self._mark_stored()
-        return fields
+    def dump(self) -> dict[str, bytes]:
+        encode = msgspec.msgpack.encode
+        fields = {f"{kind.__name__}:{key}": encode(self._parts[kind, key]) for kind, key in self._changed}
+        self._changed.clear()
+        return fields | {"totals": encode(self.totals)}
 
-    def _mark_stored(self) -> None:
-        self.changed.clear()
-        self._stored_lessons = list(self.lessons)
+
+def cell(k: int, subgroup: str = "") -> str:
+    """The key of a class's ``Tally`` and ``CoverageWatch``."""
+    return f"{k}|{subgroup}"
 
 
 class Receipt(Packed):
@@ -85,6 +130,24 @@ class Receipt(Packed):
 
     due: int = 0
     revision: int = 0
-    counts: dict[int, Counts] = msgspec.field(default_factory=dict)
+    counts: list[Counts] = msgspec.field(default_factory=list)
+    day: int = 0
+    sighted: bool = False
     weighed: bool = False
     """The detectors and the memory have had this stay. They take it once, and that stands."""
+
+
+class Day(Packed):
+    """A site's day: the first hours of the stays that began in it, and all those of the ones that ended."""
+
+    site: str
+    day: int
+    due: int
+    stays: int = 0
+    hours: int = 0
+    set_sizes: int = 0
+    classes: dict[int, Tally] = msgspec.field(default_factory=dict)
+
+    @property
+    def listing(self) -> Listing:
+        return self.site, self.day

@@ -1,28 +1,27 @@
-"""The site engine: outcomes become new thresholds, a consolidated memory, and alerts."""
+"""The site engine: notes become new thresholds, a consolidated memory, and alerts."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import partial
 
-import numpy as np
-
-from coverwatch.alerts.coverage_gap import CoverageWatch
-from coverwatch.conformal.rolling import RollingCalibrator
-from coverwatch.model.consolidation import LabelledStay, consolidate
-from coverwatch.model.folder import Model
+from coverwatch.alerts.budget import MAX_SUBGROUPS
+from coverwatch.alerts.findings import Finding
+from coverwatch.conformal.pools import Pool
+from coverwatch.model.outputs import AnyModel
 from coverwatch.schema.messages import Alert
 from coverwatch.schema.times import DAY
 from coverwatch.state.contract import Store
-from coverwatch.streaming.baseline import Baseline
-from coverwatch.streaming.outcomes import Outcome
+from coverwatch.streaming.editions import Editions
+from coverwatch.streaming.incidents import KEEP_HISTORY, Incidents
+from coverwatch.streaming.learning import Learner
+from coverwatch.streaming.notes import Counts, Note, Outcome, Sighting
 from coverwatch.streaming.policy import Policy
-from coverwatch.streaming.site import ClassState, Receipt, Site, Totals
-from coverwatch.streaming.snapshots import SiteMemory, Snapshots, Thresholds
-from coverwatch.streaming.status import SiteStatus, site_status
-
-CONSOLIDATE_EVERY = 32
-LESSONS_PER_CLASS = 4
-"""Consolidation encodes its stays again, so each round takes a few of each class and skips the rest."""
+from coverwatch.streaming.recalibration import Recalibrator
+from coverwatch.streaming.site import Day, Receipt, Site, Tally, cell
+from coverwatch.streaming.stay import Stay
+from coverwatch.streaming.watching import Watcher
 
 RECEIPT_MARGIN = 60 * DAY
 """A receipt outlives its stay by this much, in case the stay's last outcome is slow to come."""
@@ -31,140 +30,126 @@ RECEIPT_MARGIN = 60 * DAY
 class SiteEngine:
     """The one writer of a site's windows, memory and detectors."""
 
-    def __init__(self, model: Model, policy: Policy, store: Store) -> None:
-        self._model = model
+    def __init__(self, model: AnyModel, policy: Policy, store: Store) -> None:
         self._policy = policy
-        self._baseline = Baseline(model, policy)
         self._sites = store.table("site", Site.load)
         self._receipts = store.table("receipt", Receipt.load)
-        self._snapshots = Snapshots(store)
+        self._days = store.table("day", Day.load)
+        self._stays = store.table("stay", Stay.load)
+        self._editions = editions = Editions(model, policy, store)
+        self._recalibrator = Recalibrator(editions, policy)
+        self._learner = Learner(editions, policy, store)
+        self._watcher = Watcher(editions.original, policy)
+        self._incidents = Incidents(store)
+        self._open_days: dict[str, Day] = {}
 
-    def step(self, outcomes: Sequence[Outcome], now: int) -> list[Alert]:
-        sites = self._sites.get({outcome.site for outcome in outcomes})
-        receipts = self._receipts.get({outcome.stay for outcome in outcomes})
-        touched: dict[str, set[int]] = {}
+    def step(self, notes: Sequence[Note], now: int) -> list[Alert]:
+        sites = self._sites.get({note.site for note in notes})
+        receipts = self._receipts.get({note.stay for note in notes if note.stay})
+        self._open_days = {}
+        touched: defaultdict[str, set[Pool]] = defaultdict(set)
         alerts = []
-        for outcome in outcomes:
-            receipt = receipts.setdefault(outcome.stay, Receipt())
-            if outcome.revision <= receipt.revision:
-                continue
-            if outcome.site not in sites:
-                sites[outcome.site] = self._new_site(outcome.site)
-            site = sites[outcome.site]
-            touched.setdefault(outcome.site, set()).update(receipt.counts, outcome.verdicts)
-            self._count(site, outcome, receipt)
-            if outcome.complete and outcome.verdicts and not receipt.weighed:
-                receipt.weighed = True
-                alerts += self._weigh(site, outcome)
-                self._learn(site, outcome)
-            receipt.due = now + round(self._policy.correction_days * DAY) + RECEIPT_MARGIN
+        for note in notes:
+            site = sites.get(note.site) or sites.setdefault(note.site, self._new_site(note.site))
+            if isinstance(note, Outcome | Sighting):
+                receipt = receipts.get(note.stay) or receipts.setdefault(note.stay, Receipt())
+                receipt.due = now + round(self._policy.correction_days * DAY) + RECEIPT_MARGIN
+            if isinstance(note, Outcome):
+                findings = self._judged(site, note, receipt, touched[site.name], now)
+            elif isinstance(note, Sighting):
+                findings = self._sighted(site, note, receipt, now)
+            else:
+                findings = site.totals.feed.hear(note.time, partial(self._open_stays, site))
+            alerts += [self._incidents.record(site, finding, note.time, now) for finding in findings]
 
-        for name, classes in touched.items():
-            sites[name].changed |= classes
-            if self._policy.recalibrates:
-                self._publish_thresholds(name, sites[name], classes)
-        self._sites.put({name: sites[name] for name in touched})
-        self._receipts.put({stay: receipt for stay, receipt in receipts.items() if receipt.revision})
+        for name, pools in touched.items():
+            if pools:
+                self._recalibrator.publish(sites[name], pools)
+        self._sites.put(sites)
+        self._receipts.put(receipts)
+        self._days.put(self._open_days)
         return alerts
 
     def tick(self, now: int) -> list[Alert]:
-        self._receipts.delete(self._receipts.due(now))
-        return []
-
-    def status(self, name: str) -> SiteStatus:
-        return site_status(self._sites.peek([name]).get(name) or self._new_site(name))
-
-    def _new_site(self, name: str) -> Site:
-        policy, task = self._policy, self._model.task
-        classes = []
-        for class_name, stays in zip(task.classes, self._baseline.stays, strict=True):
-            calibrator = RollingCalibrator(policy.alpha, policy.window_stays)
-            if policy.recalibrates:
-                for i, scores in enumerate(stays[-policy.window_stays :]):
-                    calibrator.remember(str(i), scores.tobytes())
-            watch = CoverageWatch(
-                site=name,
-                class_name=class_name,
-                alpha=policy.alpha,
-                longest=max(map(len, stays), default=48),
-                evidence=policy.false_alert_stays * len(task.classes),
-                in_admission_order=class_name == task.negative,
+        """Forget what has expired, and notice what has not come."""
+        for table in (self._receipts, self._days, self._learner.lessons, self._incidents.table):
+            table.delete(table.due(now))
+        sites, alerts = self._sites.due(now), []
+        for name in sorted(sites):
+            site = sites[name]
+            findings = site.totals.feed.tick(now, partial(self._open_stays, site)) + site.totals.labels.tick(
+                now
             )
-            classes.append(ClassState(calibrator, watch))
-        return Site(Totals(), classes, [])
-
-    def _count(self, site: Site, outcome: Outcome, receipt: Receipt) -> None:
-        """Replace whatever was counted for this stay by what the outcome says now."""
-        totals, before = site.totals, receipt.counts
-        totals.outcomes += 1
-        totals.labelled_stays += bool(outcome.verdicts) - bool(before)
-        totals.unlabelled_stays += not outcome.labelled
-        for k in sorted(before.keys() | outcome.verdicts.keys()):
-            state, verdict = site.classes[k], outcome.verdicts.get(k)
-            hours, misses = state.coverage.hours, state.coverage.misses
-            if k in before:
-                state.count(before[k], sign=-1)
-            if verdict:
-                state.count(verdict.counts, sign=1)
-            if not self._policy.recalibrates:
-                continue
-            calibrator = state.calibrator
-            if not verdict:
-                calibrator.forget(outcome.stay)
-            elif k not in before or outcome.stay in calibrator.window:  # else it has rolled out already
-                calibrator.remember(outcome.stay, verdict.scores)
-                share = state.coverage.stays / totals.outcomes
-                delay = (totals.outcomes - verdict.thresholds_version) * share
-                age = (totals.outcomes - outcome.first_version) * share
-                calibrator.note_delay(delay, age, verdict.counts.hours, verdict.counts.misses)
-            calibrator.account(state.coverage.hours - hours, state.coverage.misses - misses)
-        receipt.revision = outcome.revision
-        receipt.counts = {k: verdict.counts for k, verdict in outcome.verdicts.items()}
-
-    def _weigh(self, site: Site, outcome: Outcome) -> list[Alert]:
-        alerts = []
-        for k, verdict in outcome.verdicts.items():
-            alerts += site.classes[k].watch.update(
-                verdict.counts.hours,
-                verdict.counts.misses,
-                began=outcome.began,
-                ended=outcome.ended,
-                now=outcome.time,
-                site_stays=site.totals.labelled_stays,
-            )
+            alerts += [self._incidents.record(site, finding, now, now) for finding in findings]
+        self._sites.put(sites)
         return alerts
 
-    def _learn(self, site: Site, outcome: Outcome) -> None:
-        if self._policy.frozen or outcome.lesson is None:
-            return
-        totals, paper = site.totals, self._policy.as_paper
-        if any(totals.lessons_by_class.get(k, 0) < LESSONS_PER_CLASS for k in outcome.verdicts):
-            site.lessons.append(outcome.lesson)
-            for k in outcome.verdicts:
-                totals.lessons_by_class[k] = totals.lessons_by_class.get(k, 0) + 1
-        totals.since_consolidation += 1
-        if totals.since_consolidation < CONSOLIDATE_EVERY and not paper:
-            return
-        stays = [
-            LabelledStay(
-                np.frombuffer(lesson.values, np.float32).reshape(-1, len(self._model.variables)),
-                lesson.first_hour,
-                np.frombuffer(lesson.classes, np.int16),
-            )
-            for lesson in site.lessons
-        ]
-        current = self._snapshots.memories.get([outcome.site]).get(outcome.site) or SiteMemory(
-            self._model.memory
-        )
-        memory = consolidate(self._model, current.memory, stays, "paper" if paper else "safe")
-        self._snapshots.memories.put({outcome.site: SiteMemory(memory)})
-        site.lessons, totals.lessons_by_class, totals.since_consolidation = [], {}, 0
+    def _open_stays(self, site: Site) -> int:
+        return self._stays.count_listed(f"open:{site.name}")
 
-    def _publish_thresholds(self, name: str, site: Site, classes: set[int]) -> None:
-        current = self._snapshots.thresholds.get([name]).get(name, self._baseline.thresholds)
-        thresholds = Thresholds(site.totals.outcomes, list(current.values), list(current.guarantees))
-        for k in classes:
-            calibrator = site.classes[k].calibrator
-            thresholds.values[k] = calibrator.threshold()
-            thresholds.guarantees[k] = self._baseline.guarantee(len(calibrator.window))
-        self._snapshots.thresholds.put({name: thresholds})
+    def _new_site(self, name: str) -> Site:
+        site = Site(name, self._watcher.new_totals())
+        if self._policy.recalibrates:
+            self._recalibrator.restart(site, self._editions.original)
+        return site
+
+    def _sighted(self, site: Site, sighting: Sighting, receipt: Receipt, now: int) -> list[Finding]:
+        if receipt.sighted:
+            return []
+        receipt.sighted = True
+        if not sighting.history:
+            site.totals.labels.see_stay(now)
+            day = self._day(site, sighting.time // DAY, now)
+            day.stays += 1
+            day.hours += sighting.hours
+            day.set_sizes += sighting.set_sizes
+        return self._watcher.sight(site, sighting)
+
+    def _judged(
+        self, site: Site, outcome: Outcome, receipt: Receipt, touched: set[Pool], now: int
+    ) -> list[Finding]:
+        """Replace whatever was counted for this stay by what the outcome says now."""
+        if outcome.revision <= receipt.revision:
+            return []
+        totals, before = site.totals, receipt.counts
+        outcome.verdicts = [each for each in outcome.verdicts if self._has_room(site, each.counts.subgroup)]
+        counts, day = [verdict.counts for verdict in outcome.verdicts], outcome.ended // DAY
+        first_time = outcome.complete and bool(counts) and not receipt.weighed
+        findings = []
+        if not outcome.history:
+            totals.outcomes += 1
+            totals.labelled_stays += bool(counts) - bool(before)
+            totals.unlabelled_stays += not outcome.labelled
+            self._tally(site, before, receipt.day, -1, now)
+            self._tally(site, counts, day, 1, now)
+            if outcome.labelled:
+                findings += totals.labels.see_label(now)
+            if first_time:
+                findings += self._watcher.weigh(site, outcome)
+        if self._policy.recalibrates:
+            touched |= self._recalibrator.take(site, outcome, before)
+        if outcome.lesson:
+            self._learner.learn(site, outcome, first_time, now)
+        receipt.revision, receipt.counts, receipt.day = outcome.revision, counts, day
+        receipt.weighed |= first_time
+        return findings
+
+    @staticmethod
+    def _has_room(site: Site, subgroup: str) -> bool:
+        known = site.totals.subgroups
+        if subgroup and subgroup not in known and len(known) < MAX_SUBGROUPS:
+            known.append(subgroup)
+        return not subgroup or subgroup in known
+
+    def _tally(self, site: Site, every: Iterable[Counts], day: int, sign: int, now: int) -> None:
+        for counts in every:
+            site.change(Tally, cell(counts.k, counts.subgroup)).count(counts, sign)
+            if not counts.subgroup:
+                classes = self._day(site, day, now).classes
+                (classes.get(counts.k) or classes.setdefault(counts.k, Tally())).count(counts, sign)
+
+    def _day(self, site: Site, day: int, now: int) -> Day:
+        id_ = f"{site.name}/{day}"
+        if id_ not in self._open_days:
+            self._open_days[id_] = self._days.get([id_]).get(id_) or Day(site.name, day, now + KEEP_HISTORY)
+        return self._open_days[id_]

@@ -1,14 +1,19 @@
-"""How each site stands, as read from the store."""
+"""What ``Views`` returns: plain models that are ready to print or send as JSON."""
 
 from __future__ import annotations
 
+from datetime import date, datetime
+from typing import Self
+
 from pydantic import BaseModel
 
-from coverwatch.streaming.site import ClassState, Site
+from coverwatch.schema.messages import Alert, Guarantee
+from coverwatch.streaming.site import Tally
+from coverwatch.streaming.snapshots import Cause
 
 
-class ClassStatus(BaseModel):
-    """Totals over every judged hour of one class. The figures are ``None`` until there is one."""
+class Figures(BaseModel):
+    """Over some judged hours of one class. The figures are ``None`` until there is one."""
 
     stays: int
     hours: int
@@ -17,32 +22,100 @@ class ClassStatus(BaseModel):
     frozen_coverage: float | None
     """What the model's own thresholds would have covered."""
     mean_set_size: float | None
-    alert_firing: bool
+
+    @classmethod
+    def of(cls, *tallies: Tally, **more: object) -> Self:
+        total = Tally()
+        for tally in tallies:
+            total.coverage.merge(tally.coverage)
+            total.frozen_coverage.merge(tally.frozen_coverage)
+            total.set_sizes += tally.set_sizes
+        coverage = total.coverage
+        return cls(
+            stays=coverage.stays,
+            hours=coverage.hours,
+            coverage=coverage.rate,
+            coverage_interval=coverage.interval,
+            frozen_coverage=total.frozen_coverage.rate,
+            mean_set_size=total.set_sizes / coverage.hours if coverage.hours else None,
+            **more,
+        )
+
+
+class ClassStatus(Figures):
+    """Since the site began."""
+
+    guarantee: Guarantee
+    shared_calibration: bool
+    """The threshold rests more on the model's calibration stays than on the site's own."""
+    subgroups: dict[str, Figures]
+
+
+class IncidentStatus(BaseModel):
+    firing: Alert
+    resolved: Alert | None
+    acknowledged_by: str | None
+    acknowledged_at: datetime | None
 
 
 class SiteStatus(BaseModel):
+    site: str
+    target: float
+    open_stays: int
+    awaiting_labels: int
+    """Stays that are over and have no label yet."""
     labelled_stays: int
     unlabelled_stays: int
     """Stays that expired without a label."""
+    last_reading: datetime | None
+    """To the minute."""
+    model_version: str
+    memory_version: int
+    memory_drift: float
     classes: dict[str, ClassStatus]
+    open_incidents: list[IncidentStatus]
 
 
-def _class_status(state: ClassState) -> ClassStatus:
-    coverage = state.coverage
-    return ClassStatus(
-        stays=coverage.stays,
-        hours=coverage.hours,
-        coverage=coverage.rate,
-        coverage_interval=coverage.interval,
-        frozen_coverage=state.frozen_coverage.rate,
-        mean_set_size=state.set_sizes / coverage.hours if coverage.hours else None,
-        alert_firing=state.watch.firing,
-    )
+class Period(BaseModel):
+    first_day: date
+    last_day: date
+    stays: int
+    mean_set_size: float | None
+    """Both over the stays whose first hours fell in the period, so they need no labels."""
+    classes: dict[str, Figures]
+    """Over the labelled stays that ended in the period. A class without any is left out."""
 
 
-def site_status(site: Site) -> SiteStatus:
-    return SiteStatus(
-        labelled_stays=site.totals.labelled_stays,
-        unlabelled_stays=site.totals.unlabelled_stays,
-        classes={state.watch.class_name: _class_status(state) for state in site.classes},
-    )
+class HourView(BaseModel):
+    hour: int
+    time: datetime
+    """When the hour began."""
+    values: dict[str, float]
+    prediction_set: list[str]
+    probabilities: dict[str, float]
+    label: str | None
+    memory_version: int
+    thresholds_version: int
+
+
+class StayView(BaseModel):
+    stay_id: str
+    site: str
+    open: bool
+    age: float | None
+    sex: str | None
+    unit: str | None
+    label: str | None
+    discharged: datetime | None
+    hours: list[HourView]
+
+
+class VersionView(BaseModel):
+    number: int
+    model: int
+    """The number of the version that brought the encoder."""
+    time: datetime
+    cause: Cause
+    memory_drift: float
+    detail: str
+    current: bool

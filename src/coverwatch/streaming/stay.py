@@ -16,10 +16,14 @@ from typing import Self
 import msgspec
 
 from coverwatch.errors import CoverwatchError
-from coverwatch.model.stream import Carry
+from coverwatch.model.stream import Carry, Stream
 from coverwatch.schema.events import Admitted, Discharged, Labelled, Reading
+from coverwatch.schema.messages import DEFAULT_SITE
+from coverwatch.schema.subgroups import Trait, subgroup
 from coverwatch.schema.times import HOUR, MAX_HOUR
+from coverwatch.state.contract import Listing
 from coverwatch.streaming.merging import Merger, fill_gaps
+from coverwatch.streaming.notes import pseudonym
 
 MAX_JUMP_HOURS = 90 * 24
 """A reading further than this from the rest of its stay has a wrong time."""
@@ -39,7 +43,12 @@ class Head(msgspec.Struct, omit_defaults=True, gc=False):
     """When hour 0 began. The first reading fixes it, and it tells apart two stays that had one id."""
     earlier_hours: int = 0
     """Hours in the ICU before hour 0, as told by an admission that came after the first reading."""
+    age: float | None = None
+    sex: str | None = None
+    unit: str | None = None
     statics: bytes | None = None
+    """Age and sex as the model takes them."""
+    history: bool = False
     first_hour: int = -1
     last_hour: int = -1
     open: bool = False
@@ -60,6 +69,9 @@ class Head(msgspec.Struct, omit_defaults=True, gc=False):
     judged_to: int = -1
     """The last hour that had closed when the latest outcome was sent."""
     judge_now: bool = False
+    sighted: bool = False
+    concern: int = 0
+    """Its place on the ward: per mille, how far the latest prediction is from a sure negative."""
 
 
 class Hour(msgspec.Struct, array_like=True, gc=False):
@@ -77,6 +89,7 @@ class Issue(msgspec.Struct, gc=False):
     revision: int
     time: int
     dropped: Mapping[str, str] | None
+    history: bool
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -85,7 +98,7 @@ _decode_hour = msgspec.msgpack.Decoder(Hour).decode
 
 
 class Stay:
-    __slots__ = ("_changed", "carry", "encoded_to", "head", "hours", "id", "owed")
+    __slots__ = ("_changed", "carry", "encoded_to", "head", "hours", "id", "owed", "stream")
 
     def __init__(self, id_: str, head: Head, hours: dict[int, Hour]) -> None:
         self.id = id_
@@ -94,6 +107,7 @@ class Stay:
         self.owed: list[Issue] = []
         self._changed: set[int] = set()
         # The encoder's activations. They are a cache: without them the stay is encoded from its start.
+        self.stream: Stream | None = None
         self.carry: Carry | None = None
         self.encoded_to = -1
 
@@ -113,8 +127,41 @@ class Stay:
         return self.head.due
 
     @property
+    def listing(self) -> Listing | None:
+        head = self.head
+        if head.history or head.first_hour < 0:
+            return None
+        if head.open:
+            return f"open:{self.site}", head.concern
+        return (f"waiting:{self.site}", head.heard) if head.label is None else None
+
+    @property
+    def site(self) -> str:
+        return self.head.site or DEFAULT_SITE
+
+    @property
+    def key(self) -> str:
+        """What its site knows it by."""
+        return f"{pseudonym(self.id)}@{self.head.origin}"
+
+    @property
     def closed_to(self) -> int:
         return self.head.last_hour - self.head.open
+
+    @property
+    def onset_hour(self) -> int | None:
+        head = self.head
+        return head.onset_hour if head.onset is None else (head.onset - (head.origin or 0)) // HOUR
+
+    def subgroup(self, trait: Trait, hour: int) -> str:
+        head = self.head
+        traits = {"unit": head.unit, "sex": head.sex, "age": head.age, "hours": hour + head.earlier_hours}
+        return subgroup(trait, traits[trait])
+
+    def issued(self, first: int, last: int) -> tuple[list[int], bytes]:
+        """Those of these hours that had a reading, and what was issued for them."""
+        hours = [hour for hour in range(first, last + 1) if hour in self.hours]
+        return hours, b"".join([self.hours[hour].issued for hour in hours])
 
     def inputs(self, first: int, last: int, blank: bytes) -> list[bytes]:
         """The model's input rows for these hours, with ``blank`` for an hour that had no reading."""
@@ -214,12 +261,14 @@ class Stay:
     def _owe(self, hour: int, revision: int, time: int, dropped: Mapping[str, str] | None) -> None:
         if self.head.dropped:
             dropped, self.head.dropped = {**self.head.dropped, **(dropped or {})}, None
-        self.owed.append(Issue(hour, revision, time, dropped))
+        self.owed.append(Issue(hour, revision, time, dropped, self.head.history))
         self._changed.add(hour)
 
-    def admit(self, admitted: Admitted, revise_after: int, now: int) -> bool:
+    def admit(self, admitted: Admitted, merger: Merger, revise_after: int, now: int) -> bool:
         head = self.head
-        before = head.origin, head.earlier_hours, head.statics
+        before, traits = (head.origin, head.earlier_hours, head.statics), (head.age, head.sex, head.unit)
+        if admitted.history and self.hours and not head.history:
+            raise CoverwatchError("a stay that has been monitored live cannot be sent again as history")
         origin = head.origin if head.origin is not None and self.hours else admitted.time
         earlier_hours = max(round((origin - admitted.time) / HOUR), 0)
         if earlier_hours > MAX_HOUR:
@@ -227,10 +276,12 @@ class Stay:
         if head.discharged is not None and admitted.time > head.discharged:
             raise CoverwatchError("the admission is from after the discharge; a new stay needs a new stay_id")
         head.origin, head.earlier_hours = origin, earlier_hours
-        if admitted.values:
-            head.statics = fill_gaps(admitted.values, head.statics or admitted.values)
+        head.history |= admitted.history
+        head.age = head.age if admitted.age is None else admitted.age
+        head.sex, head.unit = admitted.sex or head.sex, admitted.unit or head.unit
+        head.statics = merger.statics(head.age, head.sex)
         if before == (head.origin, head.earlier_hours, head.statics):
-            return False
+            return traits != (head.age, head.sex, head.unit)
         self.carry = None
         if head.open:
             self._revise(revise_after, now)

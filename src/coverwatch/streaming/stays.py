@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from coverwatch.errors import CoverwatchError
-from coverwatch.model.folder import Model
+from coverwatch.model.outputs import AnyModel
 from coverwatch.schema.events import Admitted, Discharged, Event, Labelled, Reading
+from coverwatch.schema.messages import DEFAULT_SITE
 from coverwatch.schema.times import DAY, HOUR, MINUTE
 from coverwatch.state.contract import Store
-from coverwatch.streaming.baseline import Baseline
+from coverwatch.streaming.baseline import FIRST_HOURS
+from coverwatch.streaming.editions import Editions
 from coverwatch.streaming.issuer import Issuer
 from coverwatch.streaming.judge import Judge
 from coverwatch.streaming.merging import Merger
-from coverwatch.streaming.outcomes import Outcome
+from coverwatch.streaming.notes import Note, Pulse
 from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.predictions import Predictions
-from coverwatch.streaming.snapshots import Snapshots
+from coverwatch.streaming.sightings import Sighter
 from coverwatch.streaming.stay import Head, Stay
 
 MAX_CLOCK_SKEW = 2 * HOUR
@@ -30,7 +32,7 @@ JUDGE_EVERY_HOURS = 12
 @dataclass(frozen=True)
 class StayOutput:
     predictions: Predictions
-    outcomes: list[Outcome] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     rejected: list[tuple[int, str]] = field(default_factory=list)
     """The position of each event that was refused, and why."""
 
@@ -38,14 +40,16 @@ class StayOutput:
 class StayEngine:
     """Gives the same result as taking the events one at a time, however they are batched."""
 
-    def __init__(self, model: Model, policy: Policy, store: Store) -> None:
-        baseline = Baseline(model, policy)
+    def __init__(self, model: AnyModel, policy: Policy, store: Store) -> None:
         self._model = model
         self._store = store
         self._stays = store.table("stay", Stay.load)
         self._merger = Merger(model.variables)
-        self._issuer = Issuer(model, baseline, Snapshots(store), self._merger.blank)
-        self._judge = Judge(model, policy, baseline, self._merger.blank)
+        self._editions = Editions(model, policy, store)
+        self._issuer = Issuer(self._editions, policy, self._merger.blank)
+        self._judge = Judge(model, policy, self._merger.blank)
+        self._sighter = Sighter(model, self._merger.blank)
+        self._pulsed: dict[str, int] = {}
         self._revise_after = round(policy.revise_after_minutes * MINUTE)
         self._quiet_after = round(policy.quiet_hours * HOUR)
         self._label_wait = round(policy.label_wait_days * DAY)
@@ -54,7 +58,7 @@ class StayEngine:
         self._assume_after = None if assume_after is None else round(assume_after * HOUR)
 
     def step(self, events: Sequence[Event], now: int) -> StayOutput:
-        output = StayOutput(Predictions(self._model))
+        output = StayOutput(Predictions(self._model.task.classes))
         queues: dict[str, list[int]] = {}  # each stay's events, the next one last
         for position in reversed(range(len(events))):
             queues.setdefault(events[position].stay_id, []).append(position)
@@ -77,12 +81,13 @@ class StayEngine:
             busy = [stay for stay in busy if queues[stay.id]]
 
         self._stays.put({id_: stay for id_, stay in stays.items() if stay.head.heard})
+        output.notes.extend(self._pulses(events, stays, now))
         output.rejected.sort()
         return output
 
     def tick(self, now: int) -> StayOutput:
         """Do what time alone calls for: issue held revisions, close quiet stays, forget old ones."""
-        output = StayOutput(Predictions(self._model))
+        output = StayOutput(Predictions(self._model.task.classes))
         stays = self._stays.due(now)
         expired = []
         for stay in stays.values():
@@ -96,7 +101,7 @@ class StayEngine:
             else:
                 expired.append(stay.id)
                 if head.label is None and stay.hours:
-                    output.outcomes.append(self._judge.judge(stay, now))
+                    output.notes.append(self._judge.judge(stay, self._editions.original, now))
                 elif head.label is not None and not stay.hours:
                     self._store.count({"labels_without_stay": 1})
         kept = {id_: stays[id_] for id_ in sorted(stays.keys() - expired)}
@@ -107,7 +112,7 @@ class StayEngine:
 
     def _can_take(self, stay: Stay, event: Event) -> bool:
         """Whether the event leaves alone what the stay's pending work will be computed from."""
-        if self._owes_outcome(stay):
+        if self._owes_outcome(stay) or self._owes_sighting(stay):
             return False
         return not stay.owed or (isinstance(event, Reading) and stay.hour_of(event) > stay.head.last_hour)
 
@@ -123,14 +128,16 @@ class StayEngine:
             case Reading():
                 changed = stay.read(event, self._merger, self._revise_after, now)
             case Admitted():
-                changed = stay.admit(event, self._revise_after, now)
+                changed = stay.admit(event, self._merger, self._revise_after, now)
             case Discharged():
                 changed = stay.discharge(event)
             case Labelled():
                 changed = stay.label(event)
         if changed:
             head.heard = now
-            if head.site is None and not head.outcomes:  # once a site has counted a stay, it keeps it
+            if head.site is None and not (
+                head.outcomes or head.sighted
+            ):  # once a site has counted a stay, it keeps it
                 head.site = event.site
 
     @staticmethod
@@ -140,12 +147,31 @@ class StayEngine:
             return False
         return head.judge_now or stay.closed_to - head.judged_to >= JUDGE_EVERY_HOURS
 
+    @staticmethod
+    def _owes_sighting(stay: Stay) -> bool:
+        head = stay.head
+        if head.sighted or head.first_hour < 0:
+            return False
+        return not head.open or head.last_hour - head.first_hour >= FIRST_HOURS
+
+    def _pulses(self, events: Sequence[Event], stays: Mapping[str, Stay], now: int) -> list[Note]:
+        """Tell each site that has had a live reading, at most once a minute."""
+        heads = [stays[event.stay_id].head for event in events if isinstance(event, Reading)]
+        sites = {head.site or DEFAULT_SITE for head in heads if head.heard == now and not head.history}
+        self._pulsed = {site: time for site, time in self._pulsed.items() if now - time < MINUTE}
+        fresh = sorted(sites - self._pulsed.keys())
+        self._pulsed |= dict.fromkeys(fresh, now)
+        return [Pulse(site=site, time=now) for site in fresh]
+
     def _settle(self, stays: Collection[Stay], now: int, output: StayOutput) -> None:
+        editions = self._editions.peek({stay.site for stay in stays})
         if owed := [stay for stay in stays if stay.owed]:
-            output.predictions.blocks.extend(self._issuer.issue(owed))
+            output.predictions.blocks.extend(self._issuer.issue(owed, editions))
         for stay in stays:
+            if self._owes_sighting(stay):
+                output.notes.append(self._sighter.sight(stay))
             if self._owes_outcome(stay):
-                output.outcomes.append(self._judge.judge(stay, now))
+                output.notes.append(self._judge.judge(stay, editions[stay.site], now))
             if not stay.head.open:
                 stay.carry = None
             stay.head.due = self._next_due(stay.head)

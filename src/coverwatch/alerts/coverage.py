@@ -1,0 +1,83 @@
+"""``coverage_gap`` and ``calibration_drift`` for one class, at a site or in one of its subgroups."""
+
+from __future__ import annotations
+
+import heapq
+
+import msgspec
+
+from coverwatch.alerts.betting import Alarm, MissRateBet
+from coverwatch.alerts.findings import Finding, over
+from coverwatch.schema.messages import AlertKind
+from coverwatch.schema.times import HOUR
+
+TOLERANCE = 1.2
+"""A gap is a miss rate above this multiple of alpha. Calibration error alone gives smaller ones."""
+
+RECOVERED = 1.5
+"""Even a deep gap lasts until the miss rate is shown to be below this multiple of alpha."""
+
+MAX_WAITING = 20_000
+
+_CLAUSES: dict[tuple[AlertKind, bool], str] = {
+    ("coverage_gap", True): "coverage of {} is too low:",
+    ("coverage_gap", False): "coverage of {} has recovered:",
+    ("calibration_drift", True): "the model's own thresholds would now fail for {}: they would cover",
+    ("calibration_drift", False): "the model's own thresholds would hold again for {}: they would cover",
+}
+
+
+def miss_alarm(alpha: float, longest: int, evidence: float) -> Alarm:
+    line, lenient = (min(alpha * multiple, (1 + alpha) / 2) for multiple in (TOLERANCE, RECOVERED))
+    return Alarm(alpha, line, lenient, longest, evidence)
+
+
+class CoverageWatch(msgspec.Struct):
+    class_name: str
+    subgroup: str | None
+    gap: Alarm
+    """On the sets as they were issued."""
+    drift: Alarm | None
+    """On the sets that the model's own thresholds would have given, if those are not the same."""
+    hold_hours: int | None
+    """If set, stays are weighed in admission order, each once a stay that ended this much later is labelled.
+
+    Long stays miss more and are labelled last, so label order shows a gap whenever admissions fall.
+    """
+    waiting: list[tuple[int, int, int, int, int]] = []
+    site_stays: int = 0
+
+    def update(
+        self, hours: int, misses: int, frozen_misses: int, began: int, ended: int, site_stays: int
+    ) -> list[Finding]:
+        """Weigh a labelled stay. ``site_stays`` counts the site's labelled stays of any class."""
+        paid_in, self.site_stays = site_stays - self.site_stays, site_stays
+        time, horizon = (ended, ended) if self.hold_hours is None else (began, ended - self.hold_hours * HOUR)
+        heapq.heappush(self.waiting, (time, hours, misses, frozen_misses, paid_in))
+        findings = []
+        while self.waiting and (self.waiting[0][0] <= horizon or len(self.waiting) > MAX_WAITING):
+            time, hours, misses, frozen_misses, paid_in = heapq.heappop(self.waiting)
+            if bet := self.gap.update(hours, misses, time, paid_in):
+                findings.append(self._finding("coverage_gap", bet))
+            if self.drift and (bet := self.drift.update(hours, frozen_misses, time, paid_in)):
+                findings.append(self._finding("calibration_drift", bet))
+        return findings
+
+    def _finding(self, kind: AlertKind, bet: MissRateBet) -> Finding:
+        run, target = bet.run, 1 - self.gap.usual
+        assert run.interval is not None
+        low, high = run.interval
+        subject = self.class_name if self.subgroup is None else f"{self.class_name} where {self.subgroup}"
+        clause = (
+            f"{_CLAUSES[kind, bet.above].format(subject)} {run.rate:.1%} (95% interval {low:.1%} to "
+            f"{high:.1%}) against a target of {target:.1%}, {over(run.stays, bet.since)}"
+        )
+        evidence = {
+            "hours": run.hours,
+            "coverage": run.rate,
+            "coverage_interval": (low, high),
+            "target": target,
+        }
+        return Finding(
+            kind, bet.above, clause, bet.since, run.stays, self.class_name, self.subgroup, evidence
+        )

@@ -1,0 +1,91 @@
+"""Which examples set a class's threshold: its own, its group's, or everyone's.
+
+Each class has a ladder of pools, narrowest first, and uses the first one that is large enough. Marginal
+and class-conditional calibration are ladders of one rung. Dynamically grouped conformal prediction (DGCP)
+climbs from the class through its groups in a taxonomy to all classes.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+
+from coverwatch.conformal.split import conformal_quantile, enough_stays
+from coverwatch.schema.arrays import Floats, Ints
+from coverwatch.schema.messages import Guarantee
+
+Method = Literal["marginal", "class", "dgcp"]
+
+
+class Pool(NamedTuple):
+    guarantee: Guarantee
+    name: str
+
+
+EVERYONE = Pool("marginal", "")
+
+
+def weakest(guarantees: Iterable[Guarantee]) -> Guarantee:
+    return max(set(guarantees), key=get_args(Guarantee).index)
+
+
+class Pooling:
+    """``taxonomy`` gives each class's groups, narrowest first. ``m`` is the stays that a class needs in DGCP.
+
+    >>> pooling = Pooling(["I01", "I02"], "dgcp", alpha=0.1, taxonomy={"I01": ["heart"], "I02": ["heart"]})
+    >>> stays = {"I01": 40, "I02": 3, "heart": 43}
+    >>> [pooling.choose(k, lambda pool: stays[pool.name]).name for k in (0, 1)]
+    ['I01', 'heart']
+    """
+
+    def __init__(
+        self,
+        classes: Sequence[str],
+        method: Method,
+        alpha: float,
+        taxonomy: Mapping[str, Sequence[str]] | None = None,
+        m: int = 10,
+    ) -> None:
+        self.alpha = alpha
+        self._m = m if method == "dgcp" else 0
+        self.ladders = [_ladder(name, method, (taxonomy or {}).get(name, ())) for name in classes]
+        self.members: dict[Pool, list[int]] = defaultdict(list)
+        for k, ladder in enumerate(self.ladders):
+            for pool in ladder:
+                self.members[pool].append(k)
+
+    def choose(self, k: int, stays_in: Callable[[Pool], int]) -> Pool | None:
+        """The pool of class ``k``. With none, the class is always included."""
+        for pool in self.ladders[k]:
+            stays = stays_in(pool)
+            if enough_stays(stays, self.alpha) and (pool.guarantee != "class" or stays >= self._m):
+                return pool
+        return None
+
+    def thresholds(self, scores: Floats, classes: Ints, stays: Ints) -> tuple[Floats, list[Guarantee]]:
+        """Each class's threshold and guarantee, from the true class's score in each calibration example."""
+        rows = self.rows(classes)
+        sizes = {pool: len(np.unique(stays[chosen])) for pool, chosen in rows.items()}
+        pools = [self.choose(k, sizes.__getitem__) for k in range(len(self.ladders))]
+        values = {p: conformal_quantile(scores[rows[p]], self.alpha, sizes[p]) for p in set(pools) if p}
+        return (
+            np.array([values[pool] if pool else np.inf for pool in pools]),
+            [pool.guarantee if pool else "too_few_labels" for pool in pools],
+        )
+
+    def rows(self, classes: Ints) -> dict[Pool, Ints]:
+        """The positions of each pool's examples, in order."""
+        ends = np.bincount(classes, minlength=len(self.ladders)).cumsum()
+        of_class = np.split(np.argsort(classes, kind="stable"), ends[:-1])
+        return {pool: np.sort(np.concatenate([of_class[k] for k in ks])) for pool, ks in self.members.items()}
+
+
+def _ladder(name: str, method: Method, groups: Sequence[str]) -> tuple[Pool, ...]:
+    if method != "dgcp":
+        return (EVERYONE,) if method == "marginal" else (Pool("class", name),)
+    # A group is named with its parents, since two branches may both have an "other".
+    paths = (" < ".join(groups[depth:]) for depth in range(len(groups)))
+    return (Pool("class", name), *(Pool("group", path) for path in paths), EVERYONE)

@@ -1,0 +1,127 @@
+"""What a site learns from its labelled stays, and the versions that this leaves behind."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from coverwatch.model.consolidation import consolidate
+from coverwatch.model.explain import memory_drift
+from coverwatch.model.folder import Model
+from coverwatch.model.memory import Memory
+from coverwatch.model.stays import LabelledStay
+from coverwatch.schema.times import DAY
+from coverwatch.state.contract import Listing, Store
+from coverwatch.state.packed import Packed
+from coverwatch.streaming.editions import Editions
+from coverwatch.streaming.notes import Lesson, Outcome
+from coverwatch.streaming.policy import Policy
+from coverwatch.streaming.site import Learning, Site
+from coverwatch.streaming.snapshots import About, Cause, Version
+
+CONSOLIDATE_EVERY = 32
+LESSONS_PER_CLASS = 4
+"""Consolidation encodes its stays again, so each round takes a few of each class and skips the rest."""
+
+KEPT_MEMORIES = 50
+KEPT_MODELS = 5
+
+
+class KeptLesson(Packed):
+    """Under its stay's pseudonym."""
+
+    site: str
+    number: int
+    due: int
+    lesson: Lesson
+
+    @property
+    def listing(self) -> Listing:
+        return self.site, self.number
+
+    @property
+    def stay(self) -> LabelledStay:
+        classes = np.frombuffer(self.lesson.classes, np.int16)
+        values = np.frombuffer(self.lesson.values, np.float32).reshape(len(classes), -1)
+        return LabelledStay(values, self.lesson.first_hour, classes)
+
+
+class Learner:
+    def __init__(self, editions: Editions, policy: Policy, store: Store) -> None:
+        self._editions, self._snapshots, self._policy = editions, editions.snapshots, policy
+        self.lessons = store.table("lesson", KeptLesson.load)
+
+    def learn(self, site: Site, outcome: Outcome, first_time: bool, now: int) -> None:
+        """Keep the stay's lesson. One that is corrected replaces the old, whose effects so far stand."""
+        assert outcome.lesson is not None
+        id_ = outcome.stay.partition("@")[0]
+        kept = self.lessons.get([id_]).get(id_)
+        if not first_time:
+            if kept:
+                kept.lesson = outcome.lesson
+                self.lessons.put({id_: kept})
+            return
+        state = site.change(Learning)
+        state.lessons += 1
+        classes = {verdict.counts.k for verdict in outcome.verdicts}
+        if wanted := any(state.pending_by_class.get(k, 0) < LESSONS_PER_CLASS for k in classes):
+            state.pending.append(id_)
+            state.pending_by_class |= {k: state.pending_by_class.get(k, 0) + 1 for k in classes}
+        if wanted or self._policy.refreshes:
+            due = now + round(self._policy.lesson_days * DAY)
+            self.lessons.put({id_: KeptLesson(site.name, state.lessons, due, outcome.lesson)})
+        if state.lessons % CONSOLIDATE_EVERY == 0 or self._policy.as_paper:
+            self._consolidate(site, state, now)
+
+    def _consolidate(self, site: Site, state: Learning, now: int) -> None:
+        kept = self.lessons.get(state.pending)
+        stays = [kept[id_].stay for id_ in state.pending if id_ in kept]
+        if not self._policy.refreshes:
+            self.lessons.delete(kept)
+        state.pending, state.pending_by_class = [], {}
+        model, number, _, memory = self._editions.get(site.name)
+        assert isinstance(model, Model)
+        moved = consolidate(
+            model, memory or model.memory, stays, "paper" if self._policy.as_paper else "safe"
+        )
+        self.release(site, model, number, moved, "consolidation", now)
+
+    def release(
+        self,
+        site: Site,
+        model: Model,
+        number: int | None,
+        memory: Memory,
+        cause: Cause,
+        now: int,
+        detail: str = "",
+    ) -> About:
+        """Make this the site's memory, as its next version. A new model has no ``number`` yet."""
+        state, name = site.change(Learning), site.name
+        state.latest += 1
+        number = state.latest if number is None else number
+        about = About(name, state.latest, number, now, cause, memory_drift(model.memory, memory), detail)
+        version = Version(about, replace(memory, version=state.latest))
+        for table, id_ in (
+            (self._snapshots.current, name),
+            (self._snapshots.versions, f"{name}/{state.latest}"),
+        ):
+            table.get([id_])
+            table.put({id_: version})
+        state.kept.append((state.latest, number))
+        self._prune(name, state)
+        return about
+
+    def _prune(self, name: str, state: Learning) -> None:
+        """Keep the newest memories, and each of the newest models with the memory that it came with."""
+        models = list(dict.fromkeys(model for _, model in reversed(state.kept) if model))
+        alive, newest = {0, *models[:KEPT_MODELS]}, state.kept[-KEPT_MEMORIES:][0][0]
+        kept = [(n, model) for n, model in state.kept if model in alive and (n >= newest or n == model)]
+        dropped = {n for n, _ in state.kept} - {n for n, _ in kept}
+        for table, numbers in (
+            (self._snapshots.versions, dropped),
+            (self._snapshots.models, models[KEPT_MODELS:]),
+        ):
+            table.delete(table.get([f"{name}/{number}" for number in numbers]))
+        state.kept = kept
