@@ -50,7 +50,7 @@ def train(
     from coverwatch.datasets.training import train_on
     from coverwatch.model.encoder import Architecture
     from coverwatch.model.fitting import Recipe
-    from coverwatch.model.folder import check_destination
+    from coverwatch.model.storage import check_destination
     from coverwatch.schema.tasks import TASKS
 
     if (task := TASKS.get(task_name.casefold())) is None:

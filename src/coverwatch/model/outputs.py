@@ -2,16 +2,36 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Self
+
+import numpy as np
+import safetensors.numpy
 
 from coverwatch.conformal.scores import OutputKind, Score
-from coverwatch.model.folder import Calibration, Model
+from coverwatch.model.folder import Model
+from coverwatch.model.storage import (
+    FORMAT,
+    Calibration,
+    Manifest,
+    blaming,
+    digest,
+    pack,
+    read_fields,
+    write_folder,
+)
 from coverwatch.schema.tasks import Task
 
 PREFIXES: dict[OutputKind, str] = {"probabilities": "p_", "logits": "logit_", "distances": "distance_"}
+
+_CALIBRATION = "calibration.safetensors"
+
+
+class _Manifest(Manifest):
+    outputs: OutputKind
+    score: Score
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +52,37 @@ class OutputsModel:
     @cached_property
     def version(self) -> str:
         """A hash of all that decides a set, given the outputs."""
-        digest = hashlib.sha256(f"{self.task.model_dump_json()}{self.score.model_dump_json()}".encode())
-        for part in (self.kind.encode(), *(array.tobytes() for array in self.calibration)):
-            digest.update(part)
-        return digest.hexdigest()[:12]
+        about = f"{self.task.model_dump_json()}{self.score.model_dump_json()}{self.kind}"
+        return digest(about.encode() + pack(self.calibration._asdict()))[:12]
+
+    @classmethod
+    def uncalibrated(cls, task: Task, kind: OutputKind) -> Self:
+        nothing = np.empty(0, np.int32)
+        return cls(task, kind, Calibration(np.empty((0, len(task.classes)), np.float32), nothing, nothing))
+
+    def save(self, path: Path | str) -> None:
+        content = pack(self.calibration._asdict())
+        manifest = _Manifest(
+            format=FORMAT,
+            task=self.task,
+            synthetic=self.synthetic,
+            sha256={_CALIBRATION: digest(content)},
+            outputs=self.kind,
+            score=self.score,
+        )
+        write_folder(Path(path), {_CALIBRATION: content} | manifest.to_file())
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        path = Path(path)
+        with blaming(path):
+            manifest = _Manifest.model_validate(read_fields(path))
+            content = (path / _CALIBRATION).read_bytes()
+            manifest.verify(path, {_CALIBRATION: content})
+            calibration = Calibration(**safetensors.numpy.load(content))
+            if calibration.distances.shape != (len(calibration.classes), len(manifest.task.classes)):
+                raise ValueError("its classes do not fit its calibration data")
+        return cls(manifest.task, manifest.outputs, calibration, manifest.score, manifest.synthetic)
 
 
 AnyModel = Model | OutputsModel
@@ -43,4 +90,8 @@ AnyModel = Model | OutputsModel
 
 def load_model(path: Path | str | None = None) -> AnyModel:
     """Read a model folder of either kind, or without one the shipped sepsis model."""
-    return Model.load(path)
+    if path is None:
+        return Model.load()
+    with blaming(Path(path)):
+        external = "outputs" in read_fields(Path(path))
+    return OutputsModel.load(path) if external else Model.load(path)
