@@ -22,6 +22,7 @@ from coverwatch.schema.messages import Alert
 from coverwatch.simulation.timeline import Timeline
 from coverwatch.streaming.policy import Policy
 from coverwatch.web.report import render_report
+from coverwatch.web.run_report import run_report
 
 # Site and class names are users' text, so nothing that is printed is read as markup.
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -57,7 +58,7 @@ def run_and_write(
             timeline, model, policy, lambda share: progress.update(bar, completed=share), _show_alert
         )
     summary = summarise(run)
-    write_run(out, run, summary, render_report(summary, run.predictions, run.alerts, shifts))
+    write_run(out, run, summary, render_report(run_report(run)))
     _show_summary(summary)
     console.print(f"\nThe report is {out / 'report.html'}. {summary['notice']}")
 

@@ -13,7 +13,8 @@ from coverwatch.evaluation.table import PredictionTable
 from coverwatch.model.outputs import AnyModel
 from coverwatch.schema.messages import Alert
 from coverwatch.schema.times import DAY
-from coverwatch.simulation.timeline import START, Timeline
+from coverwatch.simulation.schedule import START, Schedule
+from coverwatch.simulation.timeline import Timeline
 from coverwatch.streaming.embedded import Embedded
 from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.status import SiteStatus
@@ -43,6 +44,15 @@ def check_fit(timeline: Timeline, model: AnyModel) -> None:
         )
 
 
+def fit_to_schedule(policy: Policy, schedule: Schedule) -> Policy:
+    """Wait as long for labels as a site would that knew its own routine. It cannot know of a shift."""
+    waits = {
+        "label_wait_days": max(policy.label_wait_days, schedule.longest_label_wait / DAY + 1),
+        "labels_stalled_days": policy.labels_stalled_days + schedule.longest_label_gap / DAY,
+    }
+    return policy.model_copy(update=waits)
+
+
 def replay(
     timeline: Timeline,
     model: AnyModel,
@@ -52,10 +62,7 @@ def replay(
 ) -> Run:
     """Replay until the last label has come."""
     check_fit(timeline, model)
-    # The first label cannot come before its delay is up, and that is no fault.
-    delay = timeline.schedule.label_delay / DAY
-    waits = {"label_wait_days": max(policy.label_wait_days, delay + 1)}
-    policy = policy.model_copy(update=waits | {"labels_stalled_days": policy.labels_stalled_days + delay})
+    policy = fit_to_schedule(policy, timeline.schedule)
     engine = Embedded(model, policy)
     table = PredictionTable(model.task)
     alerts: list[Alert] = []

@@ -4,50 +4,37 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from coverwatch.datasets.cohort import Cohort
-from coverwatch.errors import CoverwatchError
 from coverwatch.schema.events import Admitted, Discharged, Event, Labelled, Reading, pack_rows
-from coverwatch.schema.times import DAY, HOUR
+from coverwatch.schema.times import HOUR
+from coverwatch.simulation.schedule import START as START
+from coverwatch.simulation.schedule import Schedule as Schedule
 
-START = 946_684_800
-"""2000-01-01, when simulated time begins: plainly not a real patient's date."""
-
-
-@dataclass(frozen=True)
-class Schedule:
-    admissions_per_hour: float = 10
-    label_delay: int = DAY
-    """Seconds from discharge to the label."""
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if not 0.001 <= self.admissions_per_hour <= 1e6:
-            raise CoverwatchError("admissions per hour must be between 0.001 and 1,000,000")
-        if self.seed < 0:
-            raise CoverwatchError("the seed must not be negative")
-        if not 0 <= self.label_delay <= 3_000 * DAY:
-            raise CoverwatchError("the label delay must be between 0 and 3,000 days")
+_IDLE_STRIDE = 24
+_IDLE_STEPS = 100
 
 
 class Timeline:
-    """Stays are admitted in the cohort's order, by a Poisson process that depends on the seed alone.
+    """Iterating gives the end of each simulated hour, and its events.
 
-    Iterating gives, for each simulated hour in which something happens, its end and its events.
+    Alerts about what has not come need the clock to go on, so an hour without events is given too: each
+    one while a stay is open, and else one a day, or a hundred for the whole of a longer stretch.
     """
 
     def __init__(self, cohort: Cohort, variables: tuple[str, ...], schedule: Schedule) -> None:
+        if schedule.shuffle:
+            cohort = cohort.take(schedule.random("order").permutation(len(cohort)))
         self.cohort = cohort
         self.variables = variables
         self.schedule = schedule
-        rng = np.random.default_rng(schedule.seed)
-        gaps = rng.exponential(HOUR / schedule.admissions_per_hour, len(cohort))
-        self.admitted = START + np.cumsum(gaps).astype(np.int64)
+        self.admitted = schedule.admissions(len(cohort))
         self.discharged = self.admitted + (cohort.hours[cohort.offsets[1:] - 1].astype(np.int64) + 1) * HOUR
-        self.end = int(self.discharged.max()) + schedule.label_delay
+        self._due, self._lost = schedule.labels(self.discharged)
+        self.end = int(self._due.max())
         self._stay_of_row = np.repeat(np.arange(len(cohort)), cohort.lengths)
         self._times = self.admitted[self._stay_of_row] + cohort.hours.astype(np.int64) * HOUR
 
@@ -59,7 +46,7 @@ class Timeline:
         clock_hours, starts = np.unique(self._times[order] // HOUR, return_index=True)
         readings = dict(zip(clock_hours.tolist(), np.split(order, starts[1:]), strict=True))
         before, after = self._milestones()
-        for hour in sorted(readings.keys() | before.keys() | after.keys()):
+        for hour in self._clock(sorted(readings.keys() | before.keys() | after.keys())):
             events = before.pop(hour, [])
             if (rows := readings.get(hour)) is not None:
                 stays = self._stay_of_row[rows]
@@ -67,17 +54,33 @@ class Timeline:
                 events += map(Reading, *(column.tolist() for column in columns), pack_rows(values[rows]))
             yield (hour + 1) * HOUR, events + after.pop(hour, [])
 
+    def _clock(self, eventful: list[int]) -> Iterator[int]:
+        """The hours that have events, and those between them that the clock stops at."""
+        admitted, discharged = (
+            np.searchsorted(np.sort(times // HOUR), eventful, side="right")
+            for times in (self.admitted, self.discharged)
+        )
+        following = [*eventful[1:], eventful[-1] + 1]
+        for hour, until, open_stays in zip(eventful, following, admitted - discharged, strict=True):
+            yield from range(
+                hour, until, 1 if open_stays else max(_IDLE_STRIDE, (until - hour) // _IDLE_STEPS)
+            )
+
     def _milestones(self) -> tuple[dict[int, list[Event]], dict[int, list[Event]]]:
         """By clock hour: the events that go before its readings, and those that go after."""
         before: dict[int, list[Event]] = defaultdict(list)
         after: dict[int, list[Event]] = defaultdict(list)
-        stays = self.cohort.stays.select("stay_id", "site", "label", "onset_hour").iter_rows()
-        for (id_, site, label, onset_hour), admitted, discharged in zip(
-            stays, self.admitted.tolist(), self.discharged.tolist(), strict=True
+        stays = self.cohort.stays
+        traits = [
+            pl.col(name) if name in stays else pl.lit(None).alias(name) for name in ("age", "sex", "unit")
+        ]
+        rows = stays.select("stay_id", "site", "label", "onset_hour", *traits).iter_rows()
+        columns = self.admitted, self.discharged, self._due, self._lost
+        for (id_, site, label, onset_hour, *about), admitted, discharged, due, lost in zip(
+            rows, *(column.tolist() for column in columns), strict=True
         ):
-            before[admitted // HOUR].append(Admitted(id_, site, admitted))
+            before[admitted // HOUR].append(Admitted(id_, site, admitted, *about))
             after[discharged // HOUR].append(Discharged(id_, site, discharged))
-            if label is not None:
-                known = discharged + self.schedule.label_delay
-                after[known // HOUR].append(Labelled(id_, site, known, label, onset_hour=onset_hour))
+            if label is not None and not lost:
+                after[due // HOUR].append(Labelled(id_, site, due, label, onset_hour=onset_hour))
         return before, after
