@@ -9,6 +9,7 @@ It fails unless the frozen sets are the embedded run's, and each class's coverag
 import os
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -80,7 +81,12 @@ def compare(deployment: Deployment, timeline: Timeline) -> bool:
                 f"{got.mean_set_size:.3f}, {want.mean_set_size:.3f}; hours {got.hours:,}, {want.hours:,}"
             )
             passed &= got.hours == want.hours and abs(got.coverage - want.coverage) <= 0.01
-    print(f"  alerts: {len(deployment.messages('alerts'))} served, {len(run.alerts)} embedded")
+    embedded_alerts = [alert.model_dump() for alert in run.alerts]
+    for name, alerts in ("served", deployment.messages("alerts").values()), ("embedded", embedded_alerts):
+        fired = Counter(
+            f"{each['kind']} {each['class_name']}" for each in alerts if each["status"] == "firing"
+        )
+        print(f"  incidents {name}: {dict(fired)}")
     print(f"  {'passed' if passed else 'FAILED'}", flush=True)
     return passed
 

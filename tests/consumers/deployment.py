@@ -18,7 +18,7 @@ from coverwatch.model.folder import Model
 from coverwatch.producers.topics import create_topics
 from coverwatch.state.redis_layout import Keys
 from coverwatch.state.redis_store import RedisStore
-from coverwatch.streaming.sites import SiteEngine
+from coverwatch.streaming.views import Views
 from tests.servers.process import wait_for
 
 
@@ -120,4 +120,4 @@ class Deployment(ExitStack):
         return RedisStore(self.redis, self.settings.namespace)
 
     def status(self, site):
-        return SiteEngine(Model.load(), self.settings.policy, self.store()).status(site)
+        return Views(Model.load(), self.settings.policy, self.store()).status(site)

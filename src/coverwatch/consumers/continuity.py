@@ -20,8 +20,15 @@ log = logging.getLogger(__name__)
 
 COORDINATOR_SECONDS = 60
 
-CHANGEABLE = {"revise_after_minutes", "quiet_hours", "label_wait_days", "correction_days"}
-"""Settings that only say how long to wait. Nothing that has been counted depends on them."""
+CHANGEABLE = {
+    "revise_after_minutes",
+    "quiet_hours",
+    "label_wait_days",
+    "correction_days",
+    "lesson_days",
+    "refresh",
+}
+"""Settings that only say what to do next, and when. Nothing that has been counted depends on them."""
 
 
 def _group_offsets(admin: KafkaAdminClient, group: str) -> dict[TopicPartition, OffsetAndMetadata]:

@@ -9,6 +9,7 @@ from contextlib import closing
 
 import kafka.errors
 import redis.exceptions
+import river.drift  # noqa: F401  The engine would import it mid-stream, and stall the loop for seconds.
 
 from coverwatch.consumers.continuity import Continuity
 from coverwatch.consumers.group import Group
@@ -16,7 +17,7 @@ from coverwatch.consumers.settings import Settings
 from coverwatch.consumers.stages import SiteStage, StayStage
 from coverwatch.consumers.worker import REMIND_SECONDS, Worker
 from coverwatch.errors import CoverwatchError
-from coverwatch.model.folder import Model
+from coverwatch.model.outputs import load_model
 from coverwatch.producers.publisher import Publisher
 from coverwatch.producers.settings import KafkaUnreachableError
 from coverwatch.producers.topics import create_topics
@@ -48,7 +49,7 @@ class Service:
         """Check the model and both servers and create the topics, or say why it cannot start."""
         self._settings = settings
         self._client = client = settings.connect_redis()
-        model, policy, namespace = Model.load(settings.model), settings.policy, settings.namespace
+        model, policy, namespace = load_model(settings.model), settings.policy, settings.namespace
         self._continuity = Continuity(settings, model.version, client)
         try:
             create_topics(settings)

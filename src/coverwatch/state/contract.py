@@ -90,7 +90,7 @@ class Store(Protocol):
 
 
 def listing_of(document: Document) -> Listing | None:
-    listing: Listing | None = getattr(document, "listing", None)
+    listing = document.listing
     if listing is not None and math.isnan(listing[1]):
         raise ValueError("a rank cannot be NaN")  # Redis would refuse it halfway through a commit.
     return listing
