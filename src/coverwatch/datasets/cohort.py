@@ -10,6 +10,10 @@ import numpy as np
 import polars as pl
 
 from coverwatch.schema.arrays import Floats, Ints
+from coverwatch.schema.tasks import Task
+
+TRAITS = ("hospital", "region", "teaching", "unit", "age", "sex")
+"""The columns of ``Cohort.stays`` that only some sources have."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,9 @@ class Cohort:
     of ``hours`` and ``values``: at least one, in rising order of hour. Hours may be skipped. Values are
     float32 in the catalogue's units and ranges, NaN where nothing was measured. A static variable stands
     in the stay's first row only.
+
+    Where the source has them, ``stays`` also has ``hospital``, ``region`` and ``unit`` (text), ``teaching``
+    (boolean), ``age`` (years) and ``sex`` (``female`` or ``male``). Any of them may hold nulls.
     """
 
     name: str
@@ -34,6 +41,12 @@ class Cohort:
     """How many impossible values the reader dropped, by variable."""
     unknown: tuple[str, ...] = ()
     """Columns of the source that the catalogue does not know."""
+    task: Task | None = None
+    """What the labels are for. ``None`` if no task was asked for and the source has none."""
+    converted: Counter[str] = field(default_factory=Counter)
+    """How many values came in another unit, by variable and unit."""
+    notes: tuple[str, ...] = ()
+    """What else the reader left out or decided, a sentence each."""
 
     def __len__(self) -> int:
         return len(self.stays)
@@ -50,6 +63,14 @@ class Cohort:
         return replace(
             self, stays=self.stays[stays], offsets=offsets, hours=self.hours[rows], values=self.values[rows]
         )
+
+    def where(self, condition: pl.Expr) -> Cohort:
+        """The stays that meet a condition on ``stays``."""
+        kept = self.stays.select(pl.arg_where(condition)).to_series().to_numpy().astype(np.int64)
+        return self if len(kept) == len(self) else self.take(kept)
+
+    def noting(self, *notes: str) -> Cohort:
+        return replace(self, notes=(*self.notes, *notes))
 
     def columns(self, variables: Sequence[str]) -> Floats:
         """The values of these variables, in this order. One that the cohort lacks is all NaN."""

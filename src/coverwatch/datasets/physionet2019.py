@@ -11,10 +11,12 @@ import numpy as np
 import polars as pl
 
 from coverwatch.datasets.cohort import Cohort
-from coverwatch.datasets.files import Files
+from coverwatch.datasets.files import Member
+from coverwatch.datasets.source import Source
 from coverwatch.errors import CoverwatchError
 from coverwatch.schema.arrays import Bools, Floats, Ints
 from coverwatch.schema.catalogue import CATALOGUE, count_by_variable, drop_impossible, find_variable
+from coverwatch.schema.tasks import SEPSIS
 
 DESCRIPTION = "PhysioNet 2019: a .psv file per stay, with an ICULOS column"
 SITE = "physionet2019"
@@ -42,12 +44,12 @@ class _Stay(NamedTuple):
     rows: list[str]
 
 
-def recognises(files: Files) -> bool:
-    return any(_is_stay(file, content) for file, content in files)
+def recognises(source: Source) -> bool:
+    return any(map(_is_stay, source.members))
 
 
-def read(name: str, files: Files) -> Cohort:
-    stays = [_split(file, content) for file, content in files if _is_stay(file, content)]
+def read(source: Source) -> Cohort:
+    stays = [_split(member.name, member.content()) for member in source.members if _is_stay(member)]
     stem, copies = Counter(stay.file.stem for stay in stays).most_common(1)[0]
     if copies > 1:
         twins = [str(stay.file) for stay in stays if stay.file.stem == stem]
@@ -63,21 +65,20 @@ def read(name: str, files: Files) -> Cohort:
     values = table.select(variables).to_numpy(order="c", writable=True)
     _keep_statics_once(values, variables, offsets)
     dropped = count_by_variable(drop_impossible(values, variables), variables)
-    about = _describe(stays, offsets, hours, labels)
-    return Cohort(
-        name, about, variables, offsets, hours.astype(np.int64), values, dropped=dropped, unknown=unknown
-    )
+    about = _describe(stays, offsets, hours, labels).with_columns(_traits(values[offsets[:-1]], variables))
+    rows = offsets, hours.astype(np.int64), values
+    return Cohort(source.name, about, variables, *rows, dropped=dropped, unknown=unknown, task=SEPSIS)
 
 
 def _lines(content: bytes) -> list[str]:
     return content.decode("utf-8-sig", errors="replace").splitlines()
 
 
-def _is_stay(file: PurePosixPath, content: bytes) -> bool:
+def _is_stay(member: Member) -> bool:
     """A ``.psv`` file always counts, so that a damaged one is reported instead of passed over."""
-    if file.suffix.lower() == ".psv":
+    if member.name.suffix.lower() == ".psv":
         return True
-    headers = filter(_HEADER.search, _lines(content[:4096])[:5])
+    headers = filter(_HEADER.search, _lines(member.head())[:5])
     return any(find_variable(title.strip('"')) for line in headers for title in re.split("[|,;\t]", line))
 
 
@@ -178,3 +179,15 @@ def _describe(stays: list[_Stay], offsets: Ints, hours: Floats, labels: Floats) 
             "onset_hour": pl.Series(first_positive + _LABEL_LEAD, nan_to_null=True).cast(pl.Int64),
         }
     )
+
+
+def _traits(first_rows: Floats, variables: tuple[str, ...]) -> list[pl.Series]:
+    statics = pl.DataFrame(first_rows, schema=variables, orient="row").fill_nan(None).cast(pl.Float64)
+    traits = {
+        "age": pl.col("age"),
+        "male": pl.col("male").replace_strict({0: "female", 1: "male"}, default=None).alias("sex"),
+        "medical_icu": pl.col("medical_icu")
+        .replace_strict({1: "MICU", 0: "SICU"}, default=None)
+        .alias("unit"),
+    }
+    return statics.select(trait for name, trait in traits.items() if name in variables).get_columns()

@@ -2,24 +2,36 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from coverwatch.datasets import physionet2019
 from coverwatch.datasets.cohort import Cohort
-from coverwatch.datasets.files import load_files
+from coverwatch.datasets.selection import select, set_sites
+from coverwatch.datasets.source import Progress, Source
 from coverwatch.errors import CoverwatchError
+from coverwatch.schema.tasks import Task
 
 READERS = (physionet2019,)
-"""To add a source, list a module with ``DESCRIPTION``, ``recognises(files)`` and ``read(name, files)``."""
+"""To add a source, list a module with ``DESCRIPTION``, ``recognises(source)`` and ``read(source)``."""
 
 
-def read_cohort(path: Path | str) -> Cohort:
+def read_cohort(
+    path: Path | str,
+    task: Task | str | None = None,
+    *,
+    mapping: Path | str | None = None,
+    labels: Path | str | None = None,
+    eicu: Path | str | None = None,
+    hospitals: Sequence[str] = (),
+    regions: Sequence[str] = (),
+    site_by: str | None = None,
+    progress: Progress = Source.progress,
+) -> Cohort:
     """Read a folder, an archive (tar or zip) or a single file."""
-    path = Path(path)
-    files = load_files(path)
+    source = Source(Path(path), task, Path(mapping) if mapping else None, progress)
     for reader in READERS:
-        if reader.recognises(files):
-            cohort: Cohort = reader.read(path.resolve().name.partition(".")[0], files)
-            return cohort
+        if reader.recognises(source):
+            return set_sites(select(reader.read(source), hospital=hospitals, region=regions), site_by)
     known = "; ".join(reader.DESCRIPTION for reader in READERS)
     raise CoverwatchError(f"{path}: holds no data of a known kind ({known})")

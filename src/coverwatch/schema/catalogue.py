@@ -28,6 +28,11 @@ class Variable:
     static: bool = False
     """Holds for the whole stay."""
 
+    @property
+    def loinc(self) -> tuple[str, ...]:
+        """Its LOINC codes, the usual one first. They differ in specimen, method, or mass against moles."""
+        return tuple(_LOINC.get(self.name, "").split())
+
 
 def _static(name: str, unit: str, low: float, high: float, *aliases: str) -> Variable:
     return Variable(name, unit, low, high, aliases, hourly="last", static=True)
@@ -78,11 +83,62 @@ _VARIABLES = (
 CATALOGUE = {variable.name: variable for variable in _VARIABLES}
 
 
-def _fold(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name).casefold()
+_LOINC = {
+    "heart_rate": "8867-4 8889-8 76282-3",
+    # FHIR's vital signs profile puts 2708-6, arterial saturation by any method, on pulse oximetry.
+    "spo2": "59408-5 2708-6",
+    "temperature": "8310-5 8331-1 8332-9 8328-7 8333-7 8329-5",
+    "systolic_bp": "8480-6 76534-7 76215-3",
+    "mean_bp": "8478-0 76536-2 76214-6",
+    "diastolic_bp": "8462-4 76535-4 76213-8",
+    "respiratory_rate": "9279-1 76270-8",
+    "etco2": "19891-1",
+    "base_excess": "1925-7 11555-0",
+    "bicarbonate": "1963-8 1959-6 1960-4 2028-9",
+    "fio2": "3150-0 19994-3",
+    "ph": "2744-1 11558-4",
+    "paco2": "2019-8 11557-6",
+    "sao2": "51733-4 20564-1",
+    "ast": "1920-8 30239-8",
+    "bun": "3094-0 6299-2 14937-7",
+    "alkaline_phosphatase": "6768-6",
+    "calcium": "17861-6 2000-8",
+    "chloride": "2075-0 2069-3",
+    "creatinine": "2160-0 38483-4 14682-9",
+    "bilirubin_direct": "1968-7 14629-0",
+    "glucose": "2345-7 2339-0 41653-7 14749-6 15074-8",
+    "lactate": "2524-7 32693-4 2518-9",
+    "magnesium": "19123-9 2601-3",
+    "phosphate": "2777-1 14879-1",
+    "potassium": "2823-3 6298-4",
+    "bilirubin_total": "1975-2 14631-6",
+    "troponin_i": "10839-9 42757-5",
+    "hematocrit": "4544-3 20570-8",
+    "hemoglobin": "718-7 20509-6 59260-0",
+    "ptt": "14979-9 3173-2",
+    "wbc": "6690-2 26464-8 804-5",
+    "fibrinogen": "3255-7",
+    "platelets": "777-3 26515-7",
+    "age": "30525-0",
+}
+_BY_LOINC = {code: variable for variable in _VARIABLES for code in variable.loinc}
 
 
-_BY_SPELLING = {_fold(name): v for v in _VARIABLES for name in (v.name, *v.aliases)}
+def find_loinc(code: str) -> Variable | None:
+    """The variable that a LOINC code measures.
+
+    >>> find_loinc("8867-4").name
+    'heart_rate'
+    """
+    return _BY_LOINC.get(code.strip())
+
+
+def fold(name: str) -> str:
+    """A name without its letter case and word separators."""
+    return re.sub(r"[\s_.-]", "", name).casefold()
+
+
+_BY_SPELLING = {fold(name): v for v in _VARIABLES for name in (v.name, *v.aliases)}
 
 
 @lru_cache(maxsize=4096)
@@ -92,7 +148,7 @@ def find_variable(name: str) -> Variable | None:
     >>> find_variable("Heart Rate").name, find_variable("hr").unit
     ('heart_rate', '/min')
     """
-    return _BY_SPELLING.get(_fold(name))
+    return _BY_SPELLING.get(fold(name))
 
 
 @cache

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from coverwatch.errors import CoverwatchError
 from coverwatch.schema.arrays import Ints
+from coverwatch.schema.documents import read_toml
 
 UNJUDGED = -1
 """The class of an hour that no label speaks for."""
@@ -46,6 +48,10 @@ class Task(BaseModel):
             raise ValueError(f"the negative class {self.negative!r} is not one of the classes")
         if self.negative is None and (self.onset_window or self.negative_after_hours is not None):
             raise ValueError("onset_window and negative_after_hours need a negative class")
+        if self.onset_window and self.onset_window[0] > self.onset_window[1]:
+            raise ValueError("onset_window must give its first hour before its last")
+        if any(not name or name != name.strip() for name in self.classes):
+            raise ValueError("a class name must not be blank, nor begin or end with a space")
         if strangers := (self.taxonomy or {}).keys() - set(self.classes):
             raise ValueError(f"the taxonomy names {min(strangers)!r}, which is not one of the classes")
         return self
@@ -87,4 +93,24 @@ class Task(BaseModel):
 SEPSIS = Task(name="sepsis", classes=("no_sepsis", "sepsis"), negative="no_sepsis", onset_window=(-6, 3))
 """Sepsis as the PhysioNet 2019 challenge labels it: positive from six hours before the onset."""
 
-TASKS = {task.name: task for task in (SEPSIS,)}
+MORTALITY = Task(name="mortality", classes=("survived", "died"), negative="survived")
+"""Death before discharge from the hospital."""
+
+MORTALITY_30D = Task(name="mortality_30d", classes=("survived", "died"), negative="survived")
+"""Death within 30 days of admission to the unit."""
+
+TASKS = {task.name: task for task in (SEPSIS, MORTALITY, MORTALITY_30D)}
+
+DIAGNOSIS = "diagnosis"
+"""The name of the admission diagnosis task, whose classes and taxonomy come from the data."""
+
+
+def find_task(text: str) -> Task | str:
+    """The task with this name, or in this TOML file. For ``diagnosis``, the name: a reader completes it."""
+    name = text.strip().casefold().replace("-", "_")
+    if name in (*TASKS, DIAGNOSIS):
+        return TASKS.get(name, name)
+    if name.endswith(".toml") or Path(text).is_file():
+        return read_toml(Path(text), Task)
+    known = ", ".join((*TASKS, DIAGNOSIS))
+    raise CoverwatchError(f"unknown task {text!r}; the tasks are {known}, or your own in a TOML file")

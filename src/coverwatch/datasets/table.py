@@ -1,0 +1,133 @@
+"""A table as people save it: CSV with any usual separator, an Excel workbook, or Parquet."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from coverwatch.datasets.cells import LINE, Table
+from coverwatch.datasets.files import Member
+from coverwatch.errors import CoverwatchError
+from coverwatch.schema.catalogue import fold
+
+MAX_COLUMNS = 20_000
+MAX_TITLE_LINES = 50
+_SEPARATORS = ",;\t|"
+
+
+def read_table(file: Path | Member, expect: Iterable[str] = ("stay_id",)) -> Table:
+    """Read a whole table into memory. The kind of file is told from its content, and it may be gzipped.
+
+    The header is the first row that holds one of the names in ``expect``, or else the first full row.
+    Titles above it, empty rows, repeats of the header and columns without a name are passed over.
+    """
+    member = Member.of(file) if isinstance(file, Path) else file
+    name, content, names = str(member.name), member.content(), {fold(name) for name in expect}
+    try:
+        if content.startswith(b"PAR1"):
+            frame = pl.read_parquet(content)
+            return _named(name, frame.columns, frame, first_line=1, separator=",")
+        if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            return _read_workbook(name, content, names)
+        return _read_csv(name, content, names)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, csv.Error) as error:
+        # The library's message may quote a row, and with it patient data.
+        raise CoverwatchError(f"{name}: damaged, or a quotation mark is not closed") from error
+
+
+def _read_workbook(name: str, content: bytes, expect: set[str]) -> Table:
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(content)
+        sheets = [book.load_sheet(sheet, header_row=None, dtypes="string") for sheet in book.sheet_names]
+        filled = [sheet.to_polars() for sheet in sheets if sheet.height]
+    except fastexcel.FastExcelError as error:
+        raise CoverwatchError(f"{name}: not a workbook that can be read; save it as CSV UTF-8") from error
+    if len(filled) != 1:
+        raise CoverwatchError(
+            f"{name}: {len(filled)} sheets hold data; save the one that you mean as CSV UTF-8"
+        )
+    rows = [[cell or "" for cell in row] for row in filled[0].head(MAX_TITLE_LINES).rows()]
+    at = _find_header(rows, expect)
+    return _named(name, rows[at], filled[0][at + 1 :], at + 2, ",")
+
+
+def _read_csv(name: str, content: bytes, expect: set[str]) -> Table:
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise CoverwatchError(f"{name}: not UTF-8 text; in Excel, save it as CSV UTF-8") from error
+    if "\0" in text:
+        raise CoverwatchError(f"{name}: not UTF-8 text; in Excel, save it as CSV UTF-8")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    lines = text[: 1 << 22].split("\n", MAX_TITLE_LINES)[:MAX_TITLE_LINES]
+    splits = {mark: [next(_rows(line, mark), []) for line in lines] for mark in _SEPARATORS}
+    headers = {mark: _find_header(rows, expect) for mark, rows in splits.items()}
+
+    def fit(mark: str) -> tuple[bool, int]:
+        titles = splits[mark][headers[mark]]
+        return _holds(titles, expect), len(titles)
+
+    separator = max(_SEPARATORS, key=fit)
+    at = headers[separator]
+    titles = splits[separator][at]
+    if not any(titles):
+        raise CoverwatchError(f"{name}: the file is empty")
+    if len(titles) > MAX_COLUMNS:
+        raise CoverwatchError(f"{name}: more than {MAX_COLUMNS:,} columns")
+    body = text[sum(len(line) + 1 for line in lines[: at + 1]) :]
+    # A header of our own has room for one field too many, so that such a row can be named.
+    header = separator.join(map(str, range(len(titles) + 1)))
+    frame = pl.read_csv(
+        f"{header}\n{body}".encode(), separator=separator, infer_schema=False, truncate_ragged_lines=True
+    )
+    last_title = max(position for position, title in enumerate(titles) if title.strip())
+    beyond = frame.select(
+        pl.any_horizontal(pl.nth(range(last_title + 1, frame.width)).str.strip_chars() != "")
+    )
+    if (row := beyond.to_series().index_of(True)) is not None:
+        raise CoverwatchError(f"{name}, line {at + 2 + row}: more fields than the header has names")
+    return _named(name, titles, frame, at + 2, separator)
+
+
+def _rows(line: str, separator: str) -> islice[list[str]]:
+    return islice(csv.reader(io.StringIO(line), delimiter=separator, skipinitialspace=True), 1)
+
+
+def _holds(row: Sequence[str], expect: set[str]) -> bool:
+    return any(fold(cell) in expect for cell in row)
+
+
+def _find_header(rows: list[list[str]], expect: set[str]) -> int:
+    widths = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    expected = [
+        at for at, row in enumerate(rows) if _holds(row, expect) and widths[at] >= min(2, max(widths))
+    ]
+    # One name may be missing: that of an index column.
+    full = [at for at, width in enumerate(widths) if width >= max(max(widths) - 1, min(2, max(widths)))]
+    return (expected or full)[0]
+
+
+def _named(name: str, titles: Sequence[str], frame: pl.DataFrame, first_line: int, separator: str) -> Table:
+    named = {at: title.strip() for at, title in enumerate(titles) if title.strip()}
+    if twice := [title for title, count in Counter(named.values()).items() if count > 1]:
+        raise CoverwatchError(f"{name}: more than one column is called {twice[0]!r}")
+    frame = frame.select(pl.nth(at).alias(title) for at, title in named.items())
+    frame = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+    empty = pl.all_horizontal(pl.exclude(LINE).is_null())
+    header = pl.all_horizontal(
+        pl.col(title).eq_missing(title) if kind == pl.String else pl.lit(False)
+        for title, kind in islice(frame.schema.items(), 8)
+    )
+    frame = frame.with_row_index(LINE, first_line).filter(~empty & ~header)
+    if frame.is_empty():
+        raise CoverwatchError(f"{name}: no rows below the header")
+    return Table(name, frame.drop(LINE), frame[LINE], separator)
