@@ -10,8 +10,7 @@ from pydantic import BaseModel, ValidationError
 from redis import Redis
 
 from coverwatch.errors import CoverwatchError
-from coverwatch.model.folder import Model
-from coverwatch.model.outputs import AnyModel
+from coverwatch.model.outputs import AnyModel, model_from_bytes
 from coverwatch.state.redis_layout import LAYOUT
 from coverwatch.streaming.policy import Policy
 
@@ -57,7 +56,7 @@ class Registry:
                 "start coverwatch serve, or check --redis and --namespace"
             )
         try:
-            return Model.from_bytes(model), Policy.model_validate_json(policy)
+            return model_from_bytes(model), Policy.model_validate_json(policy)
         except ValidationError:
             raise CoverwatchError("the service runs another release of Coverwatch; use the same") from None
 

@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-import numpy as np
 import safetensors.numpy
 import torch
 from pydantic import JsonValue
@@ -21,11 +20,14 @@ from coverwatch.model.portraits import Portraits
 from coverwatch.model.storage import (
     FORMAT,
     MANIFEST,
+    STORED,
     Manifest,
     blaming,
+    bundle,
     digest,
     pack,
     read_fields,
+    unbundle,
     write_folder,
 )
 from coverwatch.model.storage import Calibration as Calibration
@@ -36,8 +38,6 @@ from coverwatch.schema.tasks import Task
 
 SHIPPED = Path(__file__).parent / "shipped" / "sepsis"
 
-_STORED = Path("stored model")
-"""Stands for the folder in errors about a model that came as bytes."""
 _TENSORS = ("encoder.safetensors", "memory.safetensors", "calibration.safetensors", "portraits.safetensors")
 
 
@@ -85,15 +85,14 @@ class Model:
             return cls._assemble(path, manifest, {name: (path / name).read_bytes() for name in _TENSORS})
 
     def to_bytes(self) -> bytes:
-        """The folder's files as one value, for a store."""
-        return pack({name: np.frombuffer(content, np.uint8) for name, content in self._files().items()})
+        return bundle(self._files())
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
-        with blaming(_STORED):
-            files = {name: array.tobytes() for name, array in safetensors.numpy.load(content).items()}
-            manifest = _read_manifest(_STORED, files[MANIFEST])
-            return cls._assemble(_STORED, manifest, {name: files[name] for name in _TENSORS})
+        with blaming(STORED):
+            files = unbundle(content)
+            manifest = _read_manifest(STORED, files[MANIFEST])
+            return cls._assemble(STORED, manifest, {name: files[name] for name in _TENSORS})
 
     @classmethod
     def _assemble(cls, path: Path, manifest: _Manifest, files: dict[str, bytes]) -> Self:

@@ -21,6 +21,8 @@ from coverwatch.schema.tasks import Task
 
 FORMAT = 1
 MANIFEST = "model.json"
+STORED = Path("stored model")
+"""Stands for the folder in errors about a model that came as bytes."""
 
 
 class Calibration(NamedTuple):
@@ -106,6 +108,15 @@ def read_fields(path: Path, content: bytes | None = None) -> dict[str, Any]:
 
 def pack(arrays: Mapping[str, np.ndarray]) -> bytes:
     return safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+
+
+def bundle(files: Mapping[str, bytes]) -> bytes:
+    """A folder's files as one value, for a store."""
+    return pack({name: np.frombuffer(content, np.uint8) for name, content in files.items()})
+
+
+def unbundle(content: bytes) -> dict[str, bytes]:
+    return {name: array.tobytes() for name, array in safetensors.numpy.load(content).items()}
 
 
 def digest(content: bytes) -> str:
