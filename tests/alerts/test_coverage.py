@@ -15,7 +15,9 @@ def feed(watcher, miss_rates, seed):
     return [
         (stay, finding)
         for stay, miss in enumerate(missed.tolist())
-        for finding in watcher.update(10, 10 * miss, 0, stay * HOUR, (stay + 10) * HOUR, stay + 1)
+        for finding in watcher.update(
+            10, 10 * miss, 0, stay * HOUR, (stay + 10) * HOUR, stay + 1, stay * HOUR
+        )
     ]
 
 
@@ -38,19 +40,30 @@ def test_a_small_lasting_shift_does_not_flap(rate):
     assert [finding.firing for _, finding in feed(watch(), [rate] * 30_000, 1)] == [True]
 
 
+def ward(first, last):
+    """Admission, hours and misses in label order. One stay in sixty is long, and only those miss."""
+    stays = [(i * 360, 300, 210) if i % 60 == 0 else (i * 360, 30, 0) for i in range(first, last)]
+    return sorted(stays, key=lambda stay: stay[0] + stay[1] * HOUR)
+
+
+def findings(watcher, stays, clock):
+    return [
+        finding
+        for count, (began, hours, misses) in enumerate(stays, 1)
+        for finding in watcher.update(hours, misses, 0, began, began + hours * HOUR, count, clock(count))
+    ]
+
+
 def test_long_stays_that_are_labelled_last_raise_no_alert():
-    stays = [(began, 300, 150) if began % 40 == 0 else (began, 30, 0) for began in range(0, 400)]
-    stays += [(began / 2, 300, 150) if began % 60 == 0 else (began / 2, 30, 0) for began in range(800, 1_400)]
-    in_label_order = sorted(stays, key=lambda stay: stay[0] / 10 + stay[1])
+    assert findings(watch(300), ward(0, 9_000), lambda count: 360 * count)
+    assert not findings(watch(300, hold_hours=300), ward(0, 9_000), lambda count: 360 * count)
 
-    def findings(watcher):
-        return [
-            finding
-            for count, (began, hours, misses) in enumerate(in_label_order, 1)
-            for finding in watcher.update(
-                hours, misses, 0, int(began * 360), int(began * 360) + hours * HOUR, count
-            )
-        ]
 
-    assert findings(watch(300))
-    assert not findings(watch(300, hold_hours=300))
+def test_nor_do_partitions_that_drift_apart_in_a_backlog():
+    ahead, behind = ward(0, 9_000), ward(30, 9_000)
+    stays = ahead[:4_000] + [stay for pair in zip(ahead[4_000:], behind, strict=False) for stay in pair]
+    stays += behind[5_000:]
+    assert not findings(watch(300, hold_hours=300), stays, lambda count: count // 40)
+    assert findings(
+        watch(300, hold_hours=300), [(b, h, h // 2) for b, h, _ in stays], lambda count: count // 40
+    )

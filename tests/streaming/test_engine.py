@@ -9,29 +9,10 @@ from coverwatch.schema.events import Reading
 from coverwatch.schema.messages import Prediction
 from coverwatch.simulation.timeline import Schedule, Timeline
 from coverwatch.simulation.ward import synthetic_ward
-from coverwatch.state.memory import MemoryStore, MemoryTable
 from coverwatch.streaming import embedded
 from coverwatch.streaming.notes import Note
 from coverwatch.streaming.policy import Policy
-
-
-class ForgetfulTable(MemoryTable):
-    """Rebuilds every document from its dumped fields, as a worker that restarts at each step would."""
-
-    def __init__(self, load):
-        super().__init__()
-        self.load, self.fields = load, {}
-
-    def put(self, documents):
-        for id_, document in documents.items():
-            fields = self.fields.get(id_, {}) | dict(document.dump())
-            self.fields[id_] = {name: value for name, value in fields.items() if value is not None}
-        super().put({id_: self.load(id_, self.fields[id_]) for id_ in documents})
-
-
-class ForgetfulStore(MemoryStore):
-    def table(self, name, load):
-        return self._tables.setdefault(name, ForgetfulTable(load))
+from tests.streaming.forgetful import ForgetfulStore
 
 
 @pytest.fixture(scope="module")

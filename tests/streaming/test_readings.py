@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from coverwatch import CoverwatchError
+from coverwatch import CoverwatchError, Observation
 
 
 def at(hours=0, minutes=0):
@@ -117,3 +117,22 @@ def test_an_id_used_again_after_discharge_is_refused(monitor):
     monitor.discharge("bed-4", at(1))
     with pytest.raises(CoverwatchError, match="new stay_id"):
         monitor.observe("bed-4", {"HR": 80}, at(9))
+
+
+@pytest.mark.parametrize("others", [[], [("00:20", 90)], [("00:20", 90), ("01:10", 80)], [("09:10", 80)]])
+def test_a_withdrawn_value_is_as_if_it_had_never_come(monitor, others):
+    def send(stay, time, **content):
+        return monitor.process([Observation(stay_id=stay, time=f"2000-01-01T{time}Z", **content)])
+
+    send("wrong", "00:10", values={"heart_rate": 250, "temperature": 37})
+    send("right", "00:10", values={"temperature": 37})
+    for stay in ("wrong", "right"):
+        for time, rate in others:
+            send(stay, time, values={"heart_rate": rate})
+    revised = send("wrong", "00:10", withdrawn=["HR"]).predictions
+    assert len(revised) == all(time < "01" for time, _ in others)
+    assert not send("wrong", "00:10", withdrawn=["HR"]).predictions
+    assert not send("unknown", "00:10", withdrawn=["HR"]).predictions
+    wrong, right = (next(iter(send(s, "10:00", values={"spo2": 95}).predictions)) for s in ("wrong", "right"))
+    assert wrong.probabilities == right.probabilities
+    assert monitor.status().open_stays == 2

@@ -9,7 +9,7 @@ import msgspec
 from coverwatch.alerts.betting import Alarm, MissRateBet
 from coverwatch.alerts.findings import Finding, over
 from coverwatch.schema.messages import AlertKind
-from coverwatch.schema.times import HOUR
+from coverwatch.schema.times import HOUR, MINUTE
 
 TOLERANCE = 1.2
 """A gap is a miss rate above this multiple of alpha. Calibration error alone gives smaller ones."""
@@ -46,13 +46,16 @@ class CoverageWatch(msgspec.Struct):
     """
     waiting: list[tuple[int, int, int, int, int]] = []
     site_stays: int = 0
+    minute: int = 0
+    earliest_ends: tuple[int, int] = (0, 0)
+    """Among the stays that came in that minute of the clock, and in the last one before it that had any."""
 
     def update(
-        self, hours: int, misses: int, frozen_misses: int, began: int, ended: int, site_stays: int
+        self, hours: int, misses: int, frozen_misses: int, began: int, ended: int, site_stays: int, now: int
     ) -> list[Finding]:
         """Weigh a labelled stay. ``site_stays`` counts the site's labelled stays of any class."""
         paid_in, self.site_stays = site_stays - self.site_stays, site_stays
-        time, horizon = (ended, ended) if self.hold_hours is None else (began, ended - self.hold_hours * HOUR)
+        time, horizon = (ended, ended) if self.hold_hours is None else (began, self._horizon(ended, now))
         heapq.heappush(self.waiting, (time, hours, misses, frozen_misses, paid_in))
         findings = []
         while self.waiting and (self.waiting[0][0] <= horizon or len(self.waiting) > MAX_WAITING):
@@ -62,6 +65,13 @@ class CoverageWatch(msgspec.Struct):
             if self.drift and (bet := self.drift.update(hours, frozen_misses, time, paid_in)):
                 findings.append(self._finding("calibration_drift", bet))
         return findings
+
+    def _horizon(self, ended: int, now: int) -> int:
+        """In a backlog, partitions drift apart in event time, so this goes by the one furthest behind."""
+        earlier, latest = self.earliest_ends
+        same_minute, self.minute = now // MINUTE == self.minute, now // MINUTE
+        self.earliest_ends = (earlier, min(latest, ended)) if same_minute else (latest, ended)
+        return min(self.earliest_ends) - (self.hold_hours or 0) * HOUR
 
     def _finding(self, kind: AlertKind, bet: MissRateBet) -> Finding:
         run, target = bet.run, 1 - self.gap.usual

@@ -28,6 +28,13 @@ class Reading(_Event):
     dropped: Mapping[str, str] | None = None
 
 
+class Withdrawn(_Event):
+    """Takes back part of the reading that had this time."""
+
+    hour: int | None
+    columns: list[int]
+
+
 class Admitted(_Event):
     age: float | None = None
     sex: str | None = None
@@ -45,7 +52,7 @@ class Labelled(_Event):
     onset_hour: int | None = None
 
 
-Event = Reading | Admitted | Discharged | Labelled
+Event = Reading | Withdrawn | Admitted | Discharged | Labelled
 
 
 def pack_rows(matrix: np.ndarray[Any, Any]) -> list[bytes]:
@@ -78,6 +85,8 @@ def to_payload(event: Event, variables: Sequence[str]) -> tuple[Topic, str, byte
         case Reading():  # A model's outputs, named like p_sepsis.
             classes = [name.partition("_")[2] for name in variables]
             body.update(hour=event.hour, outputs=dict(named(event.values, classes)))
+        case Withdrawn():
+            body.update(hour=event.hour, withdrawn=[variables[column] for column in event.columns])
         case Admitted():
             body.update(type="admission", age=event.age, sex=event.sex, unit=event.unit)
             body.update(history=event.history)

@@ -64,10 +64,15 @@ class Observation(Input):
     values: dict[Name, Value] | None = Field(default=None, max_length=2_000)
     outputs: dict[Name, FiniteFloat] | None = None
     """In place of ``values``: what a model of your own gave for each class."""
+    withdrawn: list[Name] = Field(default=[], max_length=2_000)
+    """In place of both: variables whose reading at this ``time`` was entered in error."""
 
     @model_validator(mode="after")
     def _one_content(self) -> Self:
-        if (self.values is None) == (self.outputs is None):
+        if self.withdrawn:
+            if self.values or self.outputs or self.time is None:
+                raise ValueError("a withdrawal needs the time of the reading, and no values or outputs")
+        elif (self.values is None) == (self.outputs is None):
             raise ValueError("an observation needs either values or outputs")
         return self
 
@@ -173,6 +178,8 @@ class DeadLetter(Output):
     partition: int
     offset: int
     time: datetime
+    sent: datetime | None = None
+    """The record's own Kafka timestamp."""
     reason: str
     key_base64: str | None
     value_base64: str | None

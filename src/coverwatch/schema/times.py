@@ -14,6 +14,9 @@ DAY = 24 * HOUR
 MAX_HOUR = 2 * 365 * 24
 """The last hour that a stay can have."""
 
+MAX_CLOCK_SKEW = 2 * HOUR
+"""An event may be this far ahead of the clock: enough for a device that missed a clock change."""
+
 _UNITS = {"s": 1, "m": MINUTE, "min": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _PART = rf"(\d+(?:\.\d+)?)\s*({'|'.join(sorted(_UNITS, key=len, reverse=True))})\s*"
 

@@ -7,6 +7,7 @@ from coverwatch.errors import CoverwatchError
 from coverwatch.model.folder import Model
 from coverwatch.model.outputs import AnyModel
 from coverwatch.state.contract import Store
+from coverwatch.streaming.candidates import Candidate, model_id
 from coverwatch.streaming.editions import Editions
 from coverwatch.streaming.incidents import Incidents
 from coverwatch.streaming.learning import Learner
@@ -61,6 +62,31 @@ class Actions:
             return bool(stays or lessons or sites)
 
         return self._store.edit(change)
+
+    def approve(self, site: str, now: int) -> None:
+        """Let the refreshed model that waits at this site be promoted, which the next tick does."""
+
+        def change() -> None:
+            candidate = self._waiting(site)
+            candidate.stage, candidate.time = "approved", now
+            self._learner.candidates.put({site: candidate})
+
+        self._store.edit(change)
+
+    def reject(self, site: str) -> None:
+        def change() -> None:
+            self._waiting(site)
+            self._learner.candidates.delete([site])
+            models = self._editions.snapshots.models
+            models.delete(models.get([model_id(site)]))
+
+        self._store.edit(change)
+
+    def _waiting(self, site: str) -> Candidate:
+        candidate = self._learner.candidates.get([site]).get(site)
+        if candidate is None or candidate.stage != "awaiting_approval":
+            raise NotFoundError(f"no model is waiting for approval at {site}")
+        return candidate
 
     def rollback(self, site: str, number: int, now: int) -> int:
         """Go back to a version's model and memory. That makes a new version, whose number is returned."""

@@ -14,7 +14,16 @@ from pydantic import Discriminator, Tag, TypeAdapter, ValidationError
 from coverwatch.errors import CoverwatchError, explain
 from coverwatch.model.outputs import AnyModel, OutputsModel
 from coverwatch.schema.catalogue import CATALOGUE, drop_impossible, find_variable
-from coverwatch.schema.events import Admitted, Discharged, Event, Labelled, Reading, Topic, pack_rows
+from coverwatch.schema.events import (
+    Admitted,
+    Discharged,
+    Event,
+    Labelled,
+    Reading,
+    Topic,
+    Withdrawn,
+    pack_rows,
+)
 from coverwatch.schema.messages import Admission, Discharge, Label, Observation, check_size
 from coverwatch.schema.times import to_seconds
 from coverwatch.state.contract import Store
@@ -109,6 +118,10 @@ class Decoder:
 
     def _event(self, message: Message, time: int) -> Event:
         match message:
+            case Observation() if message.withdrawn:
+                return Withdrawn(
+                    message.stay_id, message.site, time, message.hour, self._find(message.withdrawn)
+                )
             case Observation():
                 return Reading(message.stay_id, message.site, time, message.hour, self._outputs(message))
             case Admission():
@@ -130,6 +143,13 @@ class Decoder:
             return b""
         takes, sent = ("outputs", "values") if self._output_kind else ("values", "outputs")
         raise CoverwatchError(f"this model takes {takes}, not {sent}")
+
+    def _find(self, names: Sequence[str]) -> list[int]:
+        """The columns of those of these variables that the model takes."""
+        found = [find_variable(name) for name in names]
+        if None in found:
+            raise CoverwatchError(f"the variable {names[found.index(None)]!r} is not known")
+        return [self._columns[each.name] for each in found if each and each.name in self._columns]
 
     def _age(self, age: object) -> float | None:
         if isinstance(age, float) and CATALOGUE["age"].low <= age <= CATALOGUE["age"].high:

@@ -14,7 +14,8 @@ from coverwatch.model.stays import LabelledStay
 from coverwatch.schema.times import DAY
 from coverwatch.state.contract import Listing, Store
 from coverwatch.state.packed import Packed
-from coverwatch.streaming.editions import Editions
+from coverwatch.streaming.candidates import Candidate, model_id
+from coverwatch.streaming.editions import Edition, Editions
 from coverwatch.streaming.notes import Lesson, Outcome
 from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.site import Learning, Site
@@ -23,6 +24,11 @@ from coverwatch.streaming.snapshots import About, Cause, Version
 CONSOLIDATE_EVERY = 32
 LESSONS_PER_CLASS = 4
 """Consolidation encodes its stays again, so each round takes a few of each class and skips the rest."""
+
+FIRST_REFRESH = 2_000
+REFRESH_EVERY = 2_000
+KEPT_LESSONS = 10_000
+"""All three count a site's labelled stays."""
 
 KEPT_MEMORIES = 50
 KEPT_MODELS = 5
@@ -51,6 +57,7 @@ class Learner:
     def __init__(self, editions: Editions, policy: Policy, store: Store) -> None:
         self._editions, self._snapshots, self._policy = editions, editions.snapshots, policy
         self.lessons = store.table("lesson", KeptLesson.load)
+        self.candidates = store.table("candidate", Candidate.load)
 
     def learn(self, site: Site, outcome: Outcome, first_time: bool, now: int) -> None:
         """Keep the stay's lesson. One that is corrected replaces the old, whose effects so far stand."""
@@ -64,6 +71,7 @@ class Learner:
             return
         state = site.change(Learning)
         state.lessons += 1
+        state.next_refresh = state.next_refresh or FIRST_REFRESH
         classes = {verdict.counts.k for verdict in outcome.verdicts}
         if wanted := any(state.pending_by_class.get(k, 0) < LESSONS_PER_CLASS for k in classes):
             state.pending.append(id_)
@@ -73,6 +81,28 @@ class Learner:
             self.lessons.put({id_: KeptLesson(site.name, state.lessons, due, outcome.lesson)})
         if state.lessons % CONSOLIDATE_EVERY == 0 or self._policy.as_paper:
             self._consolidate(site, state, now)
+        if self._policy.refreshes and state.lessons >= state.next_refresh:
+            self._ask_for_refresh(site.name, state, now)
+
+    def _ask_for_refresh(self, name: str, state: Learning, now: int) -> None:
+        state.next_refresh = state.lessons + REFRESH_EVERY
+        oldest = self.lessons.listed_between(name, 0, state.lessons - KEPT_LESSONS)
+        self.lessons.delete(self.lessons.get([id_ for id_, _ in oldest]))
+        if not self.candidates.get([name]):  # One that awaits approval is not swapped under its reader.
+            self.candidates.put({name: Candidate("wanted", now)})
+
+    def promote(self, site: Site, candidate: Candidate, now: int) -> Edition | None:
+        """Make an approved candidate the site's model, unless the model that it beat has been rolled back."""
+        models, name = self._snapshots.models, site.name
+        stored = models.get([model_id(name)])[model_id(name)]
+        models.delete([model_id(name)])
+        self.candidates.delete([name])
+        if candidate.parent != self._editions.get(name).number:
+            return None
+        about = self.release(site, stored.model, None, stored.model.memory, "refresh", now, candidate.detail)
+        models.get([id_ := f"{name}/{about.number}"])
+        models.put({id_: stored})
+        return self._editions.get(name)
 
     def _consolidate(self, site: Site, state: Learning, now: int) -> None:
         kept = self.lessons.get(state.pending)
@@ -101,7 +131,8 @@ class Learner:
         state, name = site.change(Learning), site.name
         state.latest += 1
         number = state.latest if number is None else number
-        about = About(name, state.latest, number, now, cause, memory_drift(model.memory, memory), detail)
+        drift = memory_drift(model.memory, memory)
+        about = About(name, state.latest, number, model.version, now, cause, drift, detail)
         version = Version(about, replace(memory, version=state.latest))
         for table, id_ in (
             (self._snapshots.current, name),

@@ -45,6 +45,10 @@ class Merger:
         kept: bytes = every[np.diff(slot, append=-2) != 0].tobytes()
         return kept
 
+    def remove(self, readings: bytes, columns: Sequence[int], second: int) -> bytes:
+        every = np.frombuffer(readings, _READING)
+        return bytes(every[(every["second"] != second) | ~np.isin(every["variable"], columns)].tobytes())
+
     def reduce(self, readings: bytes) -> bytes:
         every = np.frombuffer(readings, _READING)
         is_last = np.diff(every["variable"].astype(np.int64), append=-1) != 0
@@ -54,6 +58,12 @@ class Merger:
         row = np.frombuffer(self.blank, np.float32).copy()
         row[variables] = (ranked[first + (count - 1) // 2] + ranked[first + count // 2]) / 2
         return row.tobytes()
+
+
+def without(values: bytes, columns: Sequence[int]) -> bytes:
+    row = np.frombuffer(values, np.float32).copy()
+    row[list(columns)] = np.nan
+    return row.tobytes()
 
 
 def fill_gaps(values: bytes, other: bytes) -> bytes:

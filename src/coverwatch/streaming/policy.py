@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_settings import NoDecode
@@ -11,13 +11,15 @@ from coverwatch.conformal.pools import Method
 from coverwatch.conformal.scores import Score, ScoreName
 from coverwatch.conformal.split import enough_stays
 from coverwatch.errors import CoverwatchError, explain
-from coverwatch.model.outputs import AnyModel, OutputsModel
 from coverwatch.schema.subgroups import Trait
 from coverwatch.schema.tasks import Task
 
+if TYPE_CHECKING:  # Importing a model means importing torch, which the gateway can do without.
+    from coverwatch.model.outputs import AnyModel
+
 
 def _split(names: object) -> object:
-    return names.replace(",", " ").lower().split() if isinstance(names, str) else names
+    return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
 
 
 class Policy(BaseModel):
@@ -52,6 +54,8 @@ class Policy(BaseModel):
     """How long a site may go without a label, its first included."""
     refresh: Literal["auto", "approve", "off"] = "auto"
     """Whether a fine-tuned encoder that wins is promoted at once, waits for approval, or is never trained."""
+    approval_sites: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)] = ()
+    """Sites where it waits for approval, though ``refresh`` is ``auto``."""
     lesson_days: float = Field(default=365, gt=0, le=3_650)
     """The longest that a labelled stay's readings are kept to learn from."""
     revise_after_minutes: float = Field(default=5, ge=0, le=60)
@@ -100,11 +104,14 @@ class Policy(BaseModel):
         """Those by which coverage is counted."""
         return sorted({*self.subgroups, *([self.calibrate_by] if self.calibrate_by else [])})
 
+    def needs_approval(self, site: str) -> bool:
+        return self.refresh == "approve" or site in self.approval_sites
+
     def method_for(self, task: Task) -> Method:
         return "marginal" if self.as_paper else self.calibrator or ("dgcp" if task.taxonomy else "class")
 
     def score_for(self, model: AnyModel) -> Score:
         given = {"name": self.score, "temperature": self.temperature}
         given |= {"penalty": self.raps_penalty, "free_ranks": self.raps_free_ranks}
-        own = model.score if isinstance(model, OutputsModel) else Score()
+        own: Score = getattr(model, "score", Score())
         return own.model_copy(update={name: value for name, value in given.items() if value is not None})

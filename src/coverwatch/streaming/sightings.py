@@ -55,7 +55,7 @@ class Sighter:
             site=stay.site,
             stay=stay.key,
             history=head.history,
-            time=head.origin + (last + 1) * HOUR,
+            time=head.origin + last * HOUR,
             hours=len(issued),
             set_sizes=int(np.count_nonzero(issued["set"])),
             vagueness=vagueness(issued["set"]),

@@ -59,8 +59,8 @@ class Learning(msgspec.Struct):
     pending: list[str] = []
     """The lessons for the next consolidation."""
     pending_by_class: dict[int, int] = {}
-    refreshed_at: int = 0
-    """The count of lessons when a refresh was last asked for."""
+    next_refresh: int = 0
+    """The count of lessons at which to ask for one."""
     latest: int = 0
     """The number of the newest version."""
     kept: list[tuple[int, int]] = []

@@ -71,9 +71,14 @@ class SiteEngine:
         return alerts
 
     def tick(self, now: int) -> list[Alert]:
-        """Forget what has expired, and notice what has not come."""
+        """Forget what has expired, promote what has been approved, and notice what has not come."""
         for table in (self._receipts, self._days, self._learner.lessons, self._incidents.table):
             table.delete(table.due(now))
+        for name, candidate in self._learner.candidates.due(now).items():
+            site = self._sites.get([name])[name]
+            if edition := self._learner.promote(site, candidate, now):
+                self._recalibrator.restart(site, edition)
+                self._sites.put({name: site})
         sites, alerts = self._sites.due(now), []
         for name in sorted(sites):
             site = sites[name]
@@ -98,7 +103,8 @@ class SiteEngine:
             return []
         receipt.sighted = True
         if not sighting.history:
-            site.totals.labels.see_stay(now)
+            if not receipt.revision:
+                site.totals.labels.see_stay(now)
             day = self._day(site, sighting.time // DAY, now)
             day.stays += 1
             day.hours += sighting.hours
@@ -125,7 +131,7 @@ class SiteEngine:
             if outcome.labelled:
                 findings += totals.labels.see_label(now)
             if first_time:
-                findings += self._watcher.weigh(site, outcome)
+                findings += self._watcher.weigh(site, outcome, now)
         if self._policy.recalibrates:
             touched |= self._recalibrator.take(site, outcome, before)
         if outcome.lesson:

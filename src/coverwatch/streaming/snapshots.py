@@ -50,6 +50,7 @@ class About(msgspec.Struct, frozen=True):
     """One count runs through all of a site's versions. 0 is the model as it was given."""
     model: int
     """The number of the version that brought this memory's encoder."""
+    model_version: str
     time: int
     cause: Cause
     drift: float

@@ -17,12 +17,12 @@ import msgspec
 
 from coverwatch.errors import CoverwatchError
 from coverwatch.model.stream import Carry, Stream
-from coverwatch.schema.events import Admitted, Discharged, Labelled, Reading
+from coverwatch.schema.events import Admitted, Discharged, Labelled, Reading, Withdrawn
 from coverwatch.schema.messages import DEFAULT_SITE
 from coverwatch.schema.subgroups import Trait, subgroup
 from coverwatch.schema.times import HOUR, MAX_HOUR
 from coverwatch.state.contract import Listing
-from coverwatch.streaming.merging import Merger, fill_gaps
+from coverwatch.streaming.merging import Merger, fill_gaps, without
 from coverwatch.streaming.notes import pseudonym
 
 MAX_JUMP_HOURS = 90 * 24
@@ -95,6 +95,12 @@ class Issue(msgspec.Struct, gc=False):
 _encode = msgspec.msgpack.Encoder().encode
 _decode_head = msgspec.msgpack.Decoder(Head).decode
 _decode_hour = msgspec.msgpack.Decoder(Hour).decode
+
+
+def _place(hour: int, since_origin: int) -> tuple[int, int]:
+    """The hour that keeps a reading, and its second there. A sender who names the hour is believed."""
+    second = min(max(since_origin - hour * HOUR, 0), HOUR - 1)
+    return (hour, second) if hour >= 0 else (0, second + hour * HOUR)
 
 
 class Stay:
@@ -171,7 +177,7 @@ class Stay:
             rows[0] = fill_gaps(self.head.statics, rows[0])
         return rows
 
-    def hour_of(self, reading: Reading) -> int:
+    def hour_of(self, reading: Reading | Withdrawn) -> int:
         if reading.hour is not None:
             return reading.hour
         return 0 if self.head.origin is None else (reading.time - self.head.origin) // HOUR
@@ -189,11 +195,7 @@ class Stay:
             raise CoverwatchError("the reading is from after the discharge; a new stay needs a new stay_id")
         if head.origin is None:
             head.origin = reading.time - reading.time % HOUR - hour * HOUR
-        # A sender who names the hour is believed, whatever the time says.
-        second = min(max(reading.time - head.origin - hour * HOUR, 0), HOUR - 1)
-        if hour < 0:
-            hour, second = 0, second + hour * HOUR
-
+        hour, second = _place(hour, reading.time - head.origin)
         if hour not in self.hours:
             self._add_hour(hour, second, reading)
         elif not self._merge(hour, second, reading.values, merger):
@@ -204,10 +206,31 @@ class Stay:
             if hour == head.last_hour and head.open:
                 head.latest_time = max(head.latest_time, reading.time)
                 self._revise(revise_after, now)
+        self._rewrite(hour)
+        return True
+
+    def withdraw(self, event: Withdrawn, merger: Merger, revise_after: int, now: int) -> bool:
+        """Take back a reading's values, or the whole hour's once its readings are no longer kept apart."""
+        head = self.head
+        number, second = _place(self.hour_of(event), event.time - (head.origin or 0))
+        hour = self.hours.get(number)
+        if hour is None or (hour.second not in (None, second) and number > head.last_hour - MERGE_HOURS):
+            return False
+        before = hour.values, hour.readings
+        if hour.readings:
+            hour.readings = merger.remove(hour.readings, event.columns, second)
+            hour.values = merger.reduce(hour.readings)
+        else:
+            hour.values = without(hour.values, event.columns)
+        if hour.values != before[0] and number == head.last_hour and head.open:
+            self._revise(revise_after, now)
+        self._rewrite(number)
+        return (hour.values, hour.readings) != before
+
+    def _rewrite(self, hour: int) -> None:
         self._changed.add(hour)
         if hour < self.encoded_to:  # the carry can redo its last hour, and no earlier one
             self.carry = None
-        return True
 
     def _add_hour(self, hour: int, second: int, reading: Reading) -> None:
         head = self.head

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from coverwatch.errors import CoverwatchError
 from coverwatch.model.outputs import AnyModel
-from coverwatch.schema.events import Admitted, Discharged, Event, Labelled, Reading
+from coverwatch.schema.events import Admitted, Discharged, Event, Labelled, Reading, Withdrawn
 from coverwatch.schema.messages import DEFAULT_SITE
-from coverwatch.schema.times import DAY, HOUR, MINUTE
+from coverwatch.schema.times import DAY, HOUR, MAX_CLOCK_SKEW, MINUTE
 from coverwatch.state.contract import Store
 from coverwatch.streaming.baseline import FIRST_HOURS
 from coverwatch.streaming.editions import Editions
@@ -21,9 +21,6 @@ from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.predictions import Predictions
 from coverwatch.streaming.sightings import Sighter
 from coverwatch.streaming.stay import Head, Stay
-
-MAX_CLOCK_SKEW = 2 * HOUR
-"""An event may be this far ahead of the clock: enough for a device that missed a clock change."""
 
 JUDGE_EVERY_HOURS = 12
 """How often a stay that is labelled and still going sends its site the hours that have closed since."""
@@ -127,6 +124,8 @@ class StayEngine:
         match event:
             case Reading():
                 changed = stay.read(event, self._merger, self._revise_after, now)
+            case Withdrawn():
+                changed = stay.withdraw(event, self._merger, self._revise_after, now)
             case Admitted():
                 changed = stay.admit(event, self._merger, self._revise_after, now)
             case Discharged():

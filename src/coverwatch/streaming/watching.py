@@ -38,7 +38,7 @@ class Watcher:
             SetSizeWatch.above(usual, classes, self._budget.label_free, settle) if usual < 1 else None,
         )
 
-    def weigh(self, site: Site, outcome: Outcome) -> list[Finding]:
+    def weigh(self, site: Site, outcome: Outcome, now: int) -> list[Finding]:
         findings = []
         for verdict in outcome.verdicts:
             counts = verdict.counts
@@ -50,6 +50,7 @@ class Watcher:
                     outcome.began,
                     outcome.ended,
                     site.totals.labelled_stays,
+                    now,
                 )
         return findings
 
