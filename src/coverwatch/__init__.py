@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from coverwatch.conformal.batch import calibrate
+    from coverwatch.conformal.metrics import measure
+    from coverwatch.conformal.scores import Score
     from coverwatch.errors import CoverwatchError
     from coverwatch.schema.messages import Admission, Alert, Discharge, Label, Observation, Prediction
     from coverwatch.streaming.monitor import Monitor
@@ -17,9 +20,18 @@ __all__ = [
     "Monitor",
     "Observation",
     "Prediction",
+    "Score",
+    "calibrate",
+    "measure",
 ]
 
-_HOMES = {"CoverwatchError": "errors", "Monitor": "streaming.monitor"}
+_HOMES = {
+    "Score": "conformal.scores",
+    "calibrate": "conformal.batch",
+    "measure": "conformal.metrics",
+    "CoverwatchError": "errors",
+    "Monitor": "streaming.monitor",
+}
 
 
 def __getattr__(name: str) -> Any:

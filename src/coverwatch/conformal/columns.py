@@ -103,3 +103,12 @@ def subgroup_codes(trait: str, values: ArrayLike, rows: int) -> tuple[list[str],
     spelt = np.array([f"{trait}={names.get(value, UNKNOWN)}" for value in distinct], str)
     subgroups, merged = np.unique(spelt, return_inverse=True)
     return subgroups.tolist(), merged[codes]
+
+
+def crossed_subgroups(traits: Traits, rows: int) -> tuple[list[str], Ints]:
+    """The same for several traits at once, with names like ``age=80+, sex=male``."""
+    (names, codes), *others = (subgroup_codes(trait, traits[trait], rows) for trait in sorted(traits))
+    for more, more_codes in others:
+        pairs, codes = np.unique(codes * len(more) + more_codes, return_inverse=True)
+        names = [f"{names[pair // len(more)]}, {more[pair % len(more)]}" for pair in pairs]
+    return names, codes

@@ -9,7 +9,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple, get_args
+from functools import cache
+from itertools import pairwise
+from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
 
@@ -49,9 +51,26 @@ class Pooling:
         taxonomy: Mapping[str, Sequence[str]] | None = None,
         m: int = 10,
     ) -> None:
+        ladders = [_ladder(name, method, (taxonomy or {}).get(name, ())) for name in classes]
+        self._arrange(ladders, alpha, {"class": m} if method == "dgcp" else {})
+
+    @classmethod
+    def of_ladders(cls, ladders: Sequence[tuple[Pool, ...]], alpha: float, m: int = 0) -> Self:
+        """Here every pool needs ``m`` stays."""
+        pooling = cls.__new__(cls)
+        pooling._arrange(ladders, alpha, dict.fromkeys(get_args(Guarantee), m))
+        return pooling
+
+    def narrowest(self, m: int) -> Self:
+        """Each class with its first pool alone, which is all that a subgroup has."""
+        return self.of_ladders([ladder[:1] for ladder in self.ladders], self.alpha, m)
+
+    def _arrange(
+        self, ladders: Sequence[tuple[Pool, ...]], alpha: float, least: dict[Guarantee, int]
+    ) -> None:
         self.alpha = alpha
-        self._m = m if method == "dgcp" else 0
-        self.ladders = [_ladder(name, method, (taxonomy or {}).get(name, ())) for name in classes]
+        self.ladders = ladders
+        self._least = least
         self.members: dict[Pool, list[int]] = defaultdict(list)
         for k, ladder in enumerate(self.ladders):
             for pool in ladder:
@@ -61,16 +80,21 @@ class Pooling:
         """The pool of class ``k``. With none, the class is always included."""
         for pool in self.ladders[k]:
             stays = stays_in(pool)
-            if enough_stays(stays, self.alpha) and (pool.guarantee != "class" or stays >= self._m):
+            if enough_stays(stays, self.alpha) and stays >= self._least.get(pool.guarantee, 0):
                 return pool
         return None
 
     def thresholds(self, scores: Floats, classes: Ints, stays: Ints) -> tuple[Floats, list[Guarantee]]:
         """Each class's threshold and guarantee, from the true class's score in each calibration example."""
         rows = self.rows(classes)
-        sizes = {pool: len(np.unique(stays[chosen])) for pool, chosen in rows.items()}
-        pools = [self.choose(k, sizes.__getitem__) for k in range(len(self.ladders))]
-        values = {p: conformal_quantile(scores[rows[p]], self.alpha, sizes[p]) for p in set(pools) if p}
+        independent = bool((stays[1:] > stays[:-1]).all())
+
+        @cache
+        def stays_in(pool: Pool) -> int:
+            return len(rows[pool] if independent else np.unique(stays[rows[pool]]))
+
+        pools = [self.choose(k, stays_in) for k in range(len(self.ladders))]
+        values = {p: conformal_quantile(scores[rows[p]], self.alpha, stays_in(p)) for p in set(pools) if p}
         return (
             np.array([values[pool] if pool else np.inf for pool in pools]),
             [pool.guarantee if pool else "too_few_labels" for pool in pools],
@@ -78,9 +102,21 @@ class Pooling:
 
     def rows(self, classes: Ints) -> dict[Pool, Ints]:
         """The positions of each pool's examples, in order."""
-        ends = np.bincount(classes, minlength=len(self.ladders)).cumsum()
-        of_class = np.split(np.argsort(classes, kind="stable"), ends[:-1])
-        return {pool: np.sort(np.concatenate([of_class[k] for k in ks])) for pool, ks in self.members.items()}
+        count = len(self.ladders)
+        if all(len(ks) == count for ks in self.members.values()):
+            return dict.fromkeys(self.members, np.arange(len(classes)))
+        order = np.argsort(classes.astype(np.int16), kind="stable")  # Sixteen bits get a radix sort.
+        bounds = [0, *np.bincount(classes, minlength=count).cumsum().tolist()]
+        of_class = [order[start:end] for start, end in pairwise(bounds)]
+        return {
+            pool: np.sort(np.concatenate([of_class[k] for k in ks])) if ks[1:] else of_class[ks[0]]
+            for pool, ks in self.members.items()
+        }
+
+
+def stays_by_class(classes: Ints, stays: Ints, count: int) -> Ints:
+    """How many stays have an example of each class."""
+    return np.bincount(np.unique(stays.astype(np.int64) * count + classes) % count, minlength=count)
 
 
 def _ladder(name: str, method: Method, groups: Sequence[str]) -> tuple[Pool, ...]:

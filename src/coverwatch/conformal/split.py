@@ -20,6 +20,15 @@ def enough_stays(stays: int, alpha: float) -> bool:
     return stays > 0 and _rank(stays, alpha, stays) <= stays
 
 
+def fewest_stays(alpha: float) -> int:
+    """The fewest that are ``enough_stays``.
+
+    >>> fewest_stays(0.1), fewest_stays(0.03)
+    (9, 33)
+    """
+    return max(math.ceil((1 - alpha - _SLACK) / alpha), 1)
+
+
 def conformal_quantile(scores: Floats, alpha: float, stays: int | None = None) -> float:
     """The threshold that covers a new score with probability ``1 - alpha``.
 
