@@ -132,10 +132,11 @@ class InputWatch(msgspec.Struct):
 
 def _standard_scores(rows: Floats, usual: Floats) -> Floats:
     """For each column, the sum of the rows' centred ranks among the usual ones, in standard errors."""
-    leads = (rows[:, None] > usual).sum(axis=1) - (rows[:, None] < usual).sum(axis=1)  # NaN leads nothing.
+    leads = (rows[:, None] > usual).view(np.int8) - (rows[:, None] < usual).view(np.int8)  # 0 for NaN.
+    lead = leads.sum(axis=0, dtype=np.int8).sum(axis=0)
     sizes, known = np.isfinite(rows).sum(axis=0), np.isfinite(usual).sum(axis=0)
     # Ranks spread evenly over -1 to 1 have a variance of a third. Ties only lower it.
-    scores: Floats = leads.sum(axis=0) / np.maximum(known, BLOCK_STAYS) / np.sqrt(np.maximum(sizes, 1) / 3)
+    scores: Floats = lead / np.maximum(known, BLOCK_STAYS) / np.sqrt(np.maximum(sizes, 1) / 3)
     return scores
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from operator import itemgetter
 from typing import Any, Generic
 
-from coverwatch.state.contract import D, Listing, Loader, T, listing_of
+from coverwatch.state.contract import D, Listing, Loader, T
 
 
 class MemoryTable(Generic[D]):
@@ -18,6 +18,8 @@ class MemoryTable(Generic[D]):
         self._timers: list[tuple[int, str]] = []
         self._listings: dict[str, Listing] = {}
         self._lists: defaultdict[str, dict[str, float]] = defaultdict(dict)
+        self._unlisted: set[str] = set()
+        """Put since a list was last read. Stays are put far more often than that."""
 
     def get(self, ids: Iterable[str]) -> dict[str, D]:
         documents = self._documents
@@ -27,6 +29,7 @@ class MemoryTable(Generic[D]):
 
     def put(self, documents: Mapping[str, D]) -> None:
         self._documents.update(documents)
+        self._unlisted.update(documents)
         armed = self._armed
         for id_, document in documents.items():
             # A timer that moves later is left to fire early, which spares a heap push for each reading.
@@ -34,13 +37,12 @@ class MemoryTable(Generic[D]):
             if due is not None and due < armed.get(id_, due + 1):
                 armed[id_] = due
                 heapq.heappush(self._timers, (due, id_))
-            if (listing := listing_of(document)) != self._listings.get(id_):
-                self._relist(id_, listing)
 
     def delete(self, ids: Iterable[str]) -> None:
         for id_ in ids:
             self._documents.pop(id_, None)
             self._armed.pop(id_, None)
+            self._unlisted.discard(id_)
             self._relist(id_, None)
 
     def due(self, now: int) -> dict[str, D]:
@@ -58,13 +60,19 @@ class MemoryTable(Generic[D]):
         return ready
 
     def listed(self, name: str, start: int = 0, count: int | None = None) -> list[tuple[str, float]]:
-        return _ranked(self._lists.get(name, {}).items())[start:][:count]
+        return _ranked(self._list(name).items())[start:][:count]
 
     def listed_between(self, name: str, low: float, high: float) -> list[tuple[str, float]]:
-        return _ranked(each for each in self._lists.get(name, {}).items() if low <= each[1] <= high)
+        return _ranked(each for each in self._list(name).items() if low <= each[1] <= high)
 
     def count_listed(self, name: str) -> int:
-        return len(self._lists.get(name, ()))
+        return len(self._list(name))
+
+    def _list(self, name: str) -> Mapping[str, float]:
+        while self._unlisted:
+            id_ = self._unlisted.pop()
+            self._relist(id_, self._documents[id_].listing)
+        return self._lists.get(name, {})
 
     def _relist(self, id_: str, listing: Listing | None) -> None:
         if old := self._listings.pop(id_, None):

@@ -11,7 +11,7 @@ from typing import Any, Generic
 
 from redis import Redis
 
-from coverwatch.state.contract import D, Loader, listing_of
+from coverwatch.state.contract import D, Loader
 from coverwatch.state.redis_copy import NO_HOME, Argument, Changes, Copy
 from coverwatch.state.redis_layout import Keys, script
 
@@ -119,7 +119,7 @@ class RedisTable(Generic[D]):
         copy.version = changes.id
         fields: list[Argument] = [b"_version", copy.version]
         rearmed = copy.arm(id_, document.due, home, self._timers, changes)
-        relisted = copy.relist(id_, listing_of(document), self._list, changes)
+        relisted = copy.relist(id_(document), self._list, changes)
         if rearmed or relisted or replaced or id_ in self._fired:
             fields += copy.own_fields()
         dumped = document.dump() if id_ in self._written else {}

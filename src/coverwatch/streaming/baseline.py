@@ -49,10 +49,10 @@ class Baseline:
         }
         """The scores that each pool's window starts with, by stay."""
 
-        pairs, hours = np.unique(np.stack([classes, stays]), axis=1, return_counts=True)
+        pairs, hours = np.unique(stays.astype(np.int64) * len(values) + classes, return_counts=True)
         longest = np.zeros(len(task.classes), np.int64)
-        np.maximum.at(longest, pairs[0], hours)
-        stays_by_class = np.bincount(pairs[0], minlength=len(longest))
+        np.maximum.at(longest, pairs % len(values), hours)
+        stays_by_class = np.bincount(pairs % len(values), minlength=len(longest))
         longest[stays_by_class < 10] = hours.max(initial=0) or _USUAL_STAY_HOURS
         self.longest: list[int] = longest.tolist()
         """For each class, the most hours that a stay had of it."""

@@ -17,7 +17,7 @@ ROWS_PER_PASS = 4_096
 
 def embed_owed(stream: Stream, stays: Sequence[Stay], blank: bytes) -> Floats:
     parts = []
-    runs: list[tuple[int, int, int, int]] = []
+    runs: list[int] = []  # Four numbers a stay.
     rows: list[bytes] = []
     wanted: list[int] = []
     for stay in stays:
@@ -25,13 +25,13 @@ def embed_owed(stream: Stream, stays: Sequence[Stay], blank: bytes) -> Floats:
         if stay.carry is None or stay.stream is not stream:
             stay.stream, stay.carry, stay.encoded_to = stream, stream.open(), head.first_hour - 1
         first, last = min(stay.encoded_to + 1, stay.owed[0].hour), head.last_hour
-        runs.append((stay.carry.slot, first - head.first_hour, last - first + 1, first + head.earlier_hours))
+        runs += stay.carry.slot, first - head.first_hour, last - first + 1, first + head.earlier_hours
         for issue in stay.owed:
             wanted.append(len(rows) + issue.hour - first)
         rows += stay.inputs(first, last, blank)
         stay.encoded_to = last
         if len(rows) >= ROWS_PER_PASS or stay is stays[-1]:
-            slots, starts, lengths, first_hours = np.array(runs).T
+            slots, starts, lengths, first_hours = np.array(runs).reshape(-1, 4).T
             hours = np.arange(len(rows)) + np.repeat(first_hours - (np.cumsum(lengths) - lengths), lengths)
             parts.append(stream.encode(slots, starts, lengths, unpack_rows(rows), hours)[wanted])
             runs, rows, wanted = [], [], []

@@ -82,9 +82,10 @@ class Judge:
     def _verdicts(self, stay: Stay, hours: list[int], issued: Any, classes: Ints) -> list[Verdict]:
         subgroups = [np.array([stay.subgroup(trait, hour) for hour in hours]) for trait in self._traits]
         verdicts = []
-        for k in sorted(set(classes.tolist()) - {UNJUDGED}):
+        present = set(classes.tolist())
+        for k in sorted(present - {UNJUDGED}):
             chosen = classes == k
-            verdicts.append(_verdict(k, "", issued[chosen]))
+            verdicts.append(_verdict(k, "", issued if len(present) == 1 else issued[chosen]))
             for names in subgroups:
                 for name in sorted(set(names[chosen].tolist())):
                     verdicts.append(_verdict(k, name, issued[chosen & (names == name)]))

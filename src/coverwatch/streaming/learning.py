@@ -21,7 +21,7 @@ from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.site import Learning, Site
 from coverwatch.streaming.snapshots import About, Cause, Version
 
-CONSOLIDATE_EVERY = 32
+CONSOLIDATE_EVERY = 64
 LESSONS_PER_CLASS = 4
 """Consolidation encodes its stays again, so each round takes a few of each class and skips the rest."""
 

@@ -99,7 +99,9 @@ _decode_hour = msgspec.msgpack.Decoder(Hour).decode
 
 def _place(hour: int, since_origin: int) -> tuple[int, int]:
     """The hour that keeps a reading, and its second there. A sender who names the hour is believed."""
-    second = min(max(since_origin - hour * HOUR, 0), HOUR - 1)
+    second = since_origin - hour * HOUR
+    if not 0 <= second < HOUR:
+        second = 0 if second < 0 else HOUR - 1
     return (hour, second) if hour >= 0 else (0, second + hour * HOUR)
 
 
@@ -166,12 +168,15 @@ class Stay:
 
     def issued(self, first: int, last: int) -> tuple[list[int], bytes]:
         """Those of these hours that had a reading, and what was issued for them."""
-        hours = [hour for hour in range(first, last + 1) if hour in self.hours]
-        return hours, b"".join([self.hours[hour].issued for hour in hours])
+        kept = self.hours
+        hours = list(filter(kept.__contains__, range(first, last + 1)))
+        return hours, b"".join([kept[hour].issued for hour in hours])
 
     def inputs(self, first: int, last: int, blank: bytes) -> list[bytes]:
         """The model's input rows for these hours, with ``blank`` for an hour that had no reading."""
         hours = self.hours
+        if first == last != self.head.first_hour and last in hours:  # A new hour, as nearly always.
+            return [hours[last].values]
         rows = [hours[hour].values if hour in hours else blank for hour in range(first, last + 1)]
         if first == self.head.first_hour and self.head.statics:
             rows[0] = fill_gaps(self.head.statics, rows[0])
