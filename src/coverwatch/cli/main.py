@@ -7,10 +7,17 @@ from typing import NoReturn
 
 import click
 
+from coverwatch.cli.dashboard import dashboard
+from coverwatch.cli.dead_letters import dead_letters
 from coverwatch.cli.demo import demo
+from coverwatch.cli.erase import erase
+from coverwatch.cli.notify import notify
 from coverwatch.cli.replay import replay
+from coverwatch.cli.report import report
 from coverwatch.cli.serve import serve
+from coverwatch.cli.status import status
 from coverwatch.cli.train import train
+from coverwatch.cli.versions import approve, rollback, versions
 from coverwatch.errors import CoverwatchError
 
 
@@ -23,10 +30,19 @@ def cli() -> None:
     """
 
 
+cli.add_command(approve)
+cli.add_command(dashboard)
+cli.add_command(dead_letters)
 cli.add_command(demo)
+cli.add_command(erase)
+cli.add_command(notify)
 cli.add_command(replay)
+cli.add_command(report)
+cli.add_command(rollback)
 cli.add_command(serve)
+cli.add_command(status)
 cli.add_command(train)
+cli.add_command(versions)
 
 
 def _fail(message: str, code: int) -> NoReturn:

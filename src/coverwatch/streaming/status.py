@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from datetime import date, datetime
 from typing import Self
 
+from msgspec.structs import astuple
 from pydantic import BaseModel
 
+from coverwatch.conformal.coverage import Coverage
 from coverwatch.schema.messages import Alert, Guarantee
+from coverwatch.streaming.candidates import Stage
 from coverwatch.streaming.site import Tally
 from coverwatch.streaming.snapshots import Cause
+
+
+def _summed(parts: Iterable[Coverage]) -> Coverage:
+    return Coverage(*map(sum, zip(*map(astuple, parts), strict=True)))
 
 
 class Figures(BaseModel):
@@ -25,19 +33,15 @@ class Figures(BaseModel):
 
     @classmethod
     def of(cls, *tallies: Tally, **more: object) -> Self:
-        total = Tally()
-        for tally in tallies:
-            total.coverage.merge(tally.coverage)
-            total.frozen_coverage.merge(tally.frozen_coverage)
-            total.set_sizes += tally.set_sizes
-        coverage = total.coverage
+        coverage = _summed(tally.coverage for tally in tallies)
+        set_sizes = sum(tally.set_sizes for tally in tallies)
         return cls(
             stays=coverage.stays,
             hours=coverage.hours,
             coverage=coverage.rate,
             coverage_interval=coverage.interval,
-            frozen_coverage=total.frozen_coverage.rate,
-            mean_set_size=total.set_sizes / coverage.hours if coverage.hours else None,
+            frozen_coverage=_summed(tally.frozen_coverage for tally in tallies).rate,
+            mean_set_size=set_sizes / coverage.hours if coverage.hours else None,
             **more,
         )
 
@@ -107,6 +111,8 @@ class StayView(BaseModel):
     unit: str | None
     label: str | None
     discharged: datetime | None
+    first_hour: int
+    last_hour: int
     hours: list[HourView]
 
 
@@ -119,3 +125,10 @@ class VersionView(BaseModel):
     memory_drift: float
     detail: str
     current: bool
+
+
+class CandidateView(BaseModel):
+    stage: Stage
+    time: datetime
+    """When it reached this stage."""
+    detail: str

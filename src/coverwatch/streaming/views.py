@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+import heapq
 from collections.abc import Sequence
-from datetime import date, datetime, timedelta
-from itertools import compress
+from datetime import datetime
+from itertools import chain, compress
+from operator import itemgetter
 
 import numpy as np
 
@@ -18,25 +19,25 @@ from coverwatch.schema.messages import Alert
 from coverwatch.schema.tasks import UNJUDGED
 from coverwatch.schema.times import HOUR, to_datetime
 from coverwatch.state.contract import Store
+from coverwatch.streaming.candidates import Candidate
 from coverwatch.streaming.editions import Editions
+from coverwatch.streaming.history import History
 from coverwatch.streaming.incidents import Incidents
 from coverwatch.streaming.issuer import issued_layout
 from coverwatch.streaming.merging import Merger
 from coverwatch.streaming.policy import Policy
-from coverwatch.streaming.site import ALL_SITES, Day, Site, Tally, cell
+from coverwatch.streaming.site import ALL_SITES, Site, Tally, cell
 from coverwatch.streaming.status import (
+    CandidateView,
     ClassStatus,
     Figures,
     HourView,
     IncidentStatus,
-    Period,
     SiteStatus,
     StayView,
     VersionView,
 )
 from coverwatch.streaming.stay import Stay
-
-_EPOCH = date(1970, 1, 1)
 
 
 class NotFoundError(CoverwatchError):
@@ -55,7 +56,9 @@ class Views:
         self._snapshots = self._editions.snapshots
         self._sites = store.table("site", Site.load)
         self._stays = store.table("stay", Stay.load)
-        self._days = store.table("day", Day.load)
+        self._candidates = store.table("candidate", Candidate.load)
+        self._history = History(self._classes, store)
+        self.history, self.recent, self.span = self._history.periods, self._history.recent, self._history.span
         self._incidents = Incidents(store).table
         self._layout = issued_layout(len(self._classes))
 
@@ -65,8 +68,8 @@ class Views:
     def status(self, name: str) -> SiteStatus:
         site = self._sites.peek([name]).get(name)
         version = self._snapshots.current.peek([name]).get(name)
-        edition = self._editions.of(version)
-        thresholds = self._snapshots.thresholds.peek([name]).get(name, edition.baseline.thresholds)
+        published = self._snapshots.thresholds.peek([name]).get(name)
+        thresholds = published or self._editions.of(version).baseline.thresholds
         tallies, subgroups = (site.all(Tally), sorted(site.totals.subgroups)) if site else ({}, [])
         classes = {
             class_name: ClassStatus.of(
@@ -85,43 +88,22 @@ class Views:
             labelled_stays=site.totals.labelled_stays if site else 0,
             unlabelled_stays=site.totals.unlabelled_stays if site else 0,
             last_reading=_maybe_time(site.totals.feed.heard if site else None),
-            model_version=edition.model.version,
+            model_version=version.about.model_version if version else self.model.version,
             memory_version=version.about.number if version else 0,
             memory_drift=version.about.drift if version else 0,
             classes=classes,
             open_incidents=self.incidents(name),
         )
 
-    def history(
-        self, site: str, first: date = date.min, last: date = date.max, days: int = 1
-    ) -> list[Period]:
-        """Periods of this many days, oldest first, counted back from the latest day that has figures."""
-        ids = [id_ for id_, _ in self._days.listed_between(site, (first - _EPOCH).days, (last - _EPOCH).days)]
-        found = sorted(self._days.peek(ids).values(), key=lambda day: day.day)
-        periods: defaultdict[int, list[Day]] = defaultdict(list)
-        for day in found:
-            periods[(found[-1].day - day.day) // days].append(day)
-        return [self._period(some) for some in periods.values()]
-
-    def _period(self, days: Sequence[Day]) -> Period:
-        tallies: defaultdict[int, list[Tally]] = defaultdict(list)
-        for day in days:
-            for k, tally in day.classes.items():
-                tallies[k].append(tally)
-        hours = sum(day.hours for day in days)
-        figures = {self._classes[k]: Figures.of(*tallies[k]) for k in sorted(tallies)}
-        return Period(
-            first_day=_EPOCH + timedelta(days[0].day),
-            last_day=_EPOCH + timedelta(days[-1].day),
-            stays=sum(day.stays for day in days),
-            mean_set_size=sum(day.set_sizes for day in days) / hours if hours else None,
-            classes={name: each for name, each in figures.items() if each.hours},
-        )
-
     def incidents(self, site: str, resolved: bool = False, count: int | None = None) -> list[IncidentStatus]:
         """The open ones or the resolved ones, newest first."""
         listed = self._incidents.listed(f"{'resolved' if resolved else 'open'}:{site}", 0, count)
         return self._read_incidents([id_ for id_, _ in listed])
+
+    def latest_resolved(self, count: int) -> list[IncidentStatus]:
+        """Of all sites, by when they fired."""
+        lists = (self._incidents.listed(f"resolved:{site}", 0, count) for site in self.sites())
+        return self._read_incidents([id_ for id_, _ in heapq.nlargest(count, chain(*lists), itemgetter(1))])
 
     def incident(self, id_: str) -> IncidentStatus:
         for incident in self._read_incidents([id_]):
@@ -146,9 +128,9 @@ class Views:
         found = self._stays.peek(ids)
         return [self._view(found[id_], hours) for id_ in ids if id_ in found]
 
-    def stay(self, stay_id: str, hours: int | None = None) -> StayView:
-        """A stay with all its hours, or the last so many. The last of them holds its latest prediction."""
-        return self._view(self._find(stay_id), hours)
+    def stay(self, stay_id: str, hours: int | None = None, until: int | None = None) -> StayView:
+        """A stay with all its hours, or so many up to the hour ``until``, which is by default its latest."""
+        return self._view(self._find(stay_id), hours, until)
 
     def _find(self, stay_id: str) -> Stay:
         stay = self._stays.peek([stay_id]).get(stay_id)
@@ -156,11 +138,12 @@ class Views:
             raise NotFoundError("no readings are held for this stay")
         return stay
 
-    def _view(self, stay: Stay, last_hours: int | None) -> StayView:
+    def _view(self, stay: Stay, last_hours: int | None, until: int | None = None) -> StayView:
         head, classes = stay.head, self._classes
         assert head.origin is not None
-        first = max(head.first_hour, head.last_hour - last_hours + 1) if last_hours else head.first_hour
-        hours, packed = stay.issued(first, head.last_hour)
+        last = head.last_hour if until is None else min(until, head.last_hour)
+        first = max(head.first_hour, last - last_hours + 1) if last_hours else head.first_hour
+        hours, packed = stay.issued(first, last)
         truth = [UNJUDGED] * len(hours)
         if head.label is not None:
             truth = self.model.task.hourly_classes(np.array(hours), head.label, stay.onset_hour).tolist()
@@ -181,9 +164,10 @@ class Views:
         ]
         traits = {"age": head.age, "sex": head.sex, "unit": head.unit, "label": head.label}
         fields = {"stay_id": stay.id, "site": stay.site, "open": head.open, "hours": views}
+        fields |= {"first_hour": head.first_hour, "last_hour": head.last_hour}
         return StayView.model_validate(fields | traits | {"discharged": _maybe_time(head.discharged)})
 
-    def explain(self, stay_id: str, hour: int | None = None) -> Explanation:
+    def explain(self, stay_id: str, hour: int | None = None, class_name: str | None = None) -> Explanation:
         """Why an hour got its prediction, by the version that made it or else the current one."""
         stay = self._find(stay_id)
         head, site = stay.head, stay.site
@@ -196,7 +180,8 @@ class Views:
         if not isinstance(model := edition.model, Model):
             raise CoverwatchError("only a CMA model can be explained; this one is known by its outputs alone")
         values = unpack_rows(stay.inputs(head.first_hour, hour, Merger(model.variables).blank))
-        return explain(model, edition.memory or model.memory, values, head.first_hour + head.earlier_hours)
+        first_hour = head.first_hour + head.earlier_hours
+        return explain(model, edition.memory or model.memory, values, first_hour, class_name)
 
     def versions(self, site: str) -> list[VersionView]:
         """Those that are kept, newest first. Version 0, the model as it was given, is always there too."""
@@ -214,3 +199,8 @@ class Views:
             )
             for position, about in enumerate(found[id_].about for id_ in ids if id_ in found)
         ]
+
+    def candidate(self, site: str) -> CandidateView | None:
+        """The site's next encoder, if one is on its way."""
+        found = self._candidates.peek([site]).get(site)
+        return found and CandidateView(stage=found.stage, time=to_datetime(found.time), detail=found.detail)

@@ -1,0 +1,1 @@
+"""Alerts to webhooks, read from the incidents in Redis."""

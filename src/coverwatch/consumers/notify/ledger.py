@@ -1,0 +1,100 @@
+"""What each receiver has had, and so what it is still owed.
+
+Alerts are read from the incidents in Redis and not from their topic. Incidents outlive Kafka's retention,
+and each is there once however often it was published.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import BaseModel
+from redis import Redis
+from redis.lock import Lock
+
+from coverwatch.schema.messages import Alert
+from coverwatch.schema.times import DAY
+from coverwatch.state.redis_layout import LAYOUT
+from coverwatch.state.redis_store import RedisStore
+from coverwatch.streaming.incidents import Incidents
+from coverwatch.streaming.site import ALL_SITES, Site
+
+TURN_SECONDS = 40
+"""How long a notifier that died in the middle of a send keeps another from taking over."""
+
+_BEGUN = "begun"
+"""Tells a receiver that has had no alert yet from one that is new."""
+
+
+class Standing(BaseModel):
+    """How a receiver was doing when its notifier last looked."""
+
+    waiting: int
+    error: str | None
+    time: int
+
+
+def _standings_key(namespace: str) -> str:
+    return f"{namespace}:{LAYOUT}:notify:standings"
+
+
+def standings(client: Any, namespace: str) -> dict[str, Standing]:
+    """One that no notifier has looked at for a day has been retired, and is left out."""
+    stored = client.hgetall(_standings_key(namespace))
+    every = {name.decode(): Standing.model_validate_json(stored[name]) for name in sorted(stored)}
+    return {name: each for name, each in every.items() if each.time > time.time() - DAY}
+
+
+class Ledger:
+    def __init__(self, client: Redis, namespace: str, receiver: str) -> None:
+        self._client: Any = client
+        self._namespace, self._receiver = namespace, receiver
+        self._key = f"{namespace}:{LAYOUT}:notify:had:{receiver}"
+        store = RedisStore(client, namespace)
+        self._sites, self._incidents = store.table("site", Site.load), Incidents(store).table
+        self.turn: Lock = client.lock(f"{namespace}:{LAYOUT}:notify:turn:{receiver}", TURN_SECONDS)
+        """Held while sending, so that a second notifier sends nothing twice."""
+
+    def owed(self) -> list[Alert]:
+        """Oldest first. A new receiver is owed the incidents that are open, and none that is over."""
+        # In this order, whatever changes meanwhile is neither missed nor taken for expired.
+        had = {id_.decode() for id_ in self._client.smembers(self._key)}
+        opened, resolved = self._listed("open"), self._listed("resolved")
+        over = {f"{id_}/{status}" for id_ in resolved for status in ("firing", "resolved")}
+        every = over | {f"{id_}/firing" for id_ in opened}
+        if _BEGUN not in had:
+            had |= over
+            self.settle([_BEGUN, *over])
+        if expired := had - every - {_BEGUN}:
+            self._client.srem(self._key, *expired)
+        owed = every - had
+        return [each for each in self._alerts({id_.rpartition("/")[0] for id_ in owed}) if each.id in owed]
+
+    def firing(self) -> list[Alert]:
+        alerts = self._alerts(self._listed("open"))
+        over = {alert.incident for alert in alerts if alert.status == "resolved"}
+        return [alert for alert in alerts if alert.incident not in over]
+
+    def settle(self, ids: list[str]) -> None:
+        if ids:
+            self._client.sadd(self._key, *ids)
+
+    def report(self, waiting: int, error: str | None) -> None:
+        standing = Standing(waiting=waiting, error=error, time=int(time.time()))
+        self._client.hset(_standings_key(self._namespace), self._receiver, standing.model_dump_json())
+
+    def _listed(self, state: str) -> list[str]:
+        sites = self._sites.listed(ALL_SITES)
+        return [id_ for site, _ in sites for id_, _ in self._incidents.listed(f"{state}:{site}")]
+
+    def _alerts(self, incidents: Iterable[str]) -> list[Alert]:
+        timed = []
+        for incident in self._incidents.peek(sorted(incidents)).values():
+            firing = Alert.model_validate_json(incident.firing)
+            timed.append((firing.time, firing))
+            if incident.resolved:
+                resolved = Alert.model_validate_json(incident.resolved)
+                timed.append((max(firing.time, resolved.time), resolved))
+        return [alert for _, alert in sorted(timed, key=lambda pair: pair[0])]

@@ -1,0 +1,1 @@
+"""The live dashboard: pages made on the server, JSON routes and metrics."""

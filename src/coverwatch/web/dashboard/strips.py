@@ -1,0 +1,80 @@
+"""A stay's hours as strips on one axis: its sets, the model's probability, and its measurements."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from coverwatch.model.explain import Explanation
+from coverwatch.schema.catalogue import CATALOGUE
+from coverwatch.streaming.status import HourView, StayView
+from coverwatch.web.axes import value_ticks
+from coverwatch.web.dashboard.wording import number, unit, variable
+
+LEFT, RIGHT, HEIGHT = 138, 596, 30
+MAX_CLASSES = 8
+
+
+@dataclass(frozen=True)
+class Line:
+    title: str
+    reading: str
+    """As of the chosen hour."""
+    low: str
+    high: str
+    dots: list[tuple[float, float]]
+
+
+class Strips:
+    left, right, height = LEFT, RIGHT, HEIGHT
+
+    def __init__(self, stay: StayView, chosen: HourView, explanation: Explanation | None) -> None:
+        self.hours, self.chosen = stay.hours, chosen
+        self._first, last = stay.hours[0].hour, stay.hours[-1].hour
+        self.step = min((RIGHT - LEFT) / (last - self._first + 1), 38)
+        ticks = value_ticks(self._first, max(last, self._first + 5))
+        self.ticks = [round(tick) for tick in ticks if self._first <= tick <= last]
+
+        classes = list(chosen.probabilities)
+        often = Counter(name for hour in stay.hours for name in hour.prediction_set)
+        ranked = sorted(
+            classes, key=lambda name: (name != stay.label, -chosen.probabilities[name] if often[name] else 0)
+        )
+        shown = set(ranked[:MAX_CLASSES])
+        self.classes = [name for name in classes if name in shown]
+        self.hidden_classes = len(often.keys() - shown)
+
+        target = explanation.class_name if explanation else ranked[0]
+        shares = {hour.hour: hour.probabilities[target] * 100 for hour in stay.hours}
+        self.target, self.probability = target, self._line("Probability", "%", shares, low=0)
+        # An explanation counts hours from the true admission, which may be before hour 0.
+        effects = explanation.hours if explanation else []
+        most = max((each.weight for each in effects), default=0) or 1
+        weights = {each.hour - effects[-1].hour + chosen.hour: each.weight / most for each in effects}
+        self.weights = {hour: weight for hour, weight in weights.items() if hour >= self._first}
+
+        self.measurements = [
+            self._line(variable(name), unit(about.unit), values)
+            for name, about in CATALOGUE.items()
+            if not about.static
+            and (values := {h.hour: h.values[name] for h in stay.hours if name in h.values})
+        ]
+
+    def x(self, hour: float) -> float:
+        """The left edge of an hour."""
+        return round(LEFT + (hour - self._first) * self.step, 1)
+
+    def _line(self, title: str, units: str, values: Mapping[int, float], low: float | None = None) -> Line:
+        high = max(values.values())
+        low = min(values.values()) if low is None else low
+        dots = [
+            (self.x(hour + 0.5), round(HEIGHT * ((high - value) / (high - low) if high > low else 0.5), 1))
+            for hour, value in values.items()
+        ]
+        spell = number if title != "Probability" else "{:.1f}".format
+        latest = max((hour for hour in values if hour <= self.chosen.hour), default=None)
+        reading = "not measured yet" if latest is None else f"{spell(values[latest])} {units}"
+        if latest is not None and latest < self.chosen.hour:
+            reading += f", {self.chosen.hour - latest} h old"
+        return Line(title, reading, spell(low), spell(high), dots)
