@@ -35,7 +35,7 @@ class Examples(NamedTuple):
     def scores(self, score: Score) -> Floats:
         """The score of each example's true class."""
         parts = map(self.take, blocks(self.outputs))
-        return np.concatenate([score.of_class(p.distances(), p.classes, p.draws) for p in parts])
+        return np.concatenate([score.of_class(p.outputs, p.classes, p.draws, self.kind) for p in parts])
 
     def in_random_stays(self, share: float, rng: np.random.Generator) -> Bools:
         """Which examples belong to a random share of the stays."""

@@ -35,11 +35,14 @@ def _working_copy(matrix: Floats) -> Floats:
     return matrix.astype(np.float64, order="F" if matrix.shape[1] < 8 else "C")
 
 
-def ranks_of(distances: Floats, classes: Ints) -> Ints:
+def ranks_of(probabilities: Floats, classes: Ints) -> Ints:
     """How many classes come before the given one in each row. A tie goes to the earlier class."""
-    own = distances[np.arange(len(classes)), classes][:, None]
-    earlier = np.arange(distances.shape[1]) < classes[:, None]
-    return np.count_nonzero((distances < own) | ((distances == own) & earlier), axis=1)
+    own = probabilities[np.arange(len(classes)), classes][:, None]
+    before, tied = probabilities > own, probabilities == own
+    if np.count_nonzero(tied) > len(classes):
+        before |= tied & (np.arange(probabilities.shape[1]) < classes[:, None])
+    ranks: Ints = before.sum(axis=1, dtype=np.int16)
+    return ranks
 
 
 def normalised_distance(distances: Floats) -> Floats:
@@ -81,35 +84,41 @@ class Score(BaseModel):
     def needs_draws(self) -> bool:
         return self.randomised and self.name in ("aps", "raps")
 
-    def probabilities(self, distances: Floats) -> Floats:
-        weights = distances.min(axis=1, keepdims=True) - distances.astype(np.float64, copy=False)
-        if self.temperature != 1:
-            weights /= self.temperature
-        np.exp(weights, out=weights)
-        weights /= weights.sum(axis=1, keepdims=True)
+    def probabilities(self, outputs: Floats, kind: OutputKind = "distances") -> Floats:
+        if kind == "probabilities" and self.temperature == 1:
+            weights = _working_copy(outputs)
+        else:
+            weights = as_distances(outputs, kind)
+            np.subtract(weights.min(axis=1, keepdims=True), weights, out=weights)
+            if self.temperature != 1:
+                weights /= self.temperature
+            np.exp(weights, out=weights)
+        weights *= 1 / weights.sum(axis=1, keepdims=True)
         return weights
 
-    def __call__(self, distances: Floats, draws: Floats | None = None) -> Floats:
+    def __call__(self, outputs: Floats, draws: Floats | None = None, kind: OutputKind = "distances") -> Floats:
         """The score of every class. ``draws`` are uniform on 0 to 1, one a row, where ``needs_draws``."""
         if self.name == "distance":
-            return normalised_distance(distances / self.temperature)
-        probabilities = self.probabilities(distances)
+            return normalised_distance(as_distances(outputs, kind) / self.temperature)
+        probabilities = self.probabilities(outputs, kind)
         if self.name == "lac":
-            return 1 - probabilities
-        order = _nearest_first(distances)
-        scores = np.empty_like(probabilities)
-        np.put_along_axis(scores, order, self._by_rank(np.take_along_axis(probabilities, order, 1), draws), 1)
-        return scores
+            return np.subtract(1, probabilities, out=probabilities)
+        cells, ranked = _likeliest_first(probabilities)
+        scores = np.empty(ranked.size)
+        scores[cells] = self._by_rank(ranked, draws, outputs.shape[1])
+        return scores.reshape(ranked.shape)
 
-    def of_class(self, distances: Floats, classes: Ints, draws: Floats | None = None) -> Floats:
+    def of_class(self, outputs: Floats, classes: Ints, draws: Floats | None, kind: OutputKind) -> Floats:
         """The same numbers for one class in each row, which is quicker."""
         rows = np.arange(len(classes))
         if self.name in ("distance", "lac"):
-            return self(distances)[rows, classes]
-        ranked = np.sort(self.probabilities(distances), axis=1)[:, ::-1]
-        return self._by_rank(ranked, draws)[rows, ranks_of(distances, classes)]
+            return self(outputs, None, kind)[rows, classes]
+        probabilities = self.probabilities(outputs, kind)
+        ranks = ranks_of(probabilities, classes)
+        ranked = np.sort(probabilities, axis=1)[:, ::-1][:, : ranks.max(initial=0) + 1]
+        return self._by_rank(ranked, draws, outputs.shape[1])[rows, ranks]
 
-    def _by_rank(self, ranked: Floats, draws: Floats | None) -> Floats:
+    def _by_rank(self, ranked: Floats, draws: Floats | None, classes: int) -> Floats:
         mass = ranked.cumsum(axis=1)
         if self.needs_draws:
             assert draws is not None
@@ -118,10 +127,17 @@ class Score(BaseModel):
         if penalty:
             mass += penalty * np.maximum(np.arange(1, ranked.shape[1] + 1) - self.free_ranks, 0)
         # An impossible class comes after every possible one. Else it would tie with a certain one, at 1.
-        mass[ranked == 0] = 2 + penalty * ranked.shape[1]
+        mass[ranked == 0] = 2 + penalty * classes
         return mass
 
 
-def _nearest_first(distances: Floats) -> Ints:
-    """A tie goes to the earlier class."""
-    return np.argsort(distances, axis=1, kind="stable")
+def _likeliest_first(probabilities: Floats) -> tuple[Ints, Floats]:
+    """Each row in that order, as positions in the flat matrix and as values. A tie goes to the earlier class."""
+    starts = np.arange(0, probabilities.size, probabilities.shape[1])[:, None]
+    cells = np.argsort(-probabilities, axis=1) + starts
+    ranked = probabilities.take(cells)
+    # A stable sort takes several times as long, so only rows with a tie get one.
+    if (ties := ranked[:, 1:] == ranked[:, :-1]).any():
+        tied = ties.any(axis=1)
+        cells[tied] = np.argsort(-probabilities[tied], axis=1, kind="stable") + starts[tied]
+    return cells, ranked

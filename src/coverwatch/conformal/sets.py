@@ -15,7 +15,7 @@ from coverwatch.conformal.draws import checked_draws, draws_for_outputs
 from coverwatch.conformal.examples import blocks
 from coverwatch.conformal.metrics import Metrics, measure
 from coverwatch.conformal.outputs import checked
-from coverwatch.conformal.scores import OutputKind, Score, as_distances
+from coverwatch.conformal.scores import OutputKind, Score
 from coverwatch.conformal.split import prediction_sets
 from coverwatch.errors import CoverwatchError
 from coverwatch.schema.arrays import Bools, Floats, Ints
@@ -110,7 +110,7 @@ class SetPredictor:
         table, given = np.array([each.values for each in every]), checked_draws(draws, len(matrix))
         members, poor_fit = np.empty(matrix.shape, bool), np.empty(len(matrix), bool)
         for rows in blocks(matrix):
-            scores = self.score(as_distances(matrix[rows], self.kind), self._draws(matrix, given, rows))
+            scores = self.score(matrix[rows], self._draws(matrix, given, rows), self.kind)
             members[rows], poor_fit[rows] = prediction_sets(scores, table[used[rows] if by else 0], fill)
         return Sets(self.classes, members, poor_fit, every, used)
 

@@ -97,13 +97,12 @@ def tune_raps(score: Score, examples: Examples, pooling: Pooling, criterion: Cri
     ``size`` wants the smallest sets. ``adaptive`` is the Adaptive Lambda criterion: it wants the coverage of
     every stratum of set size near ``1 - alpha``, and judges by the stratum that is furthest from it.
     """
-    distances = examples.distances()
-    ranks = ranks_of(distances, examples.classes) + 1
+    ranks = ranks_of(score.probabilities(examples.outputs, examples.kind), examples.classes) + 1
     free_ranks = int(np.quantile(ranks, 1 - pooling.alpha, method="higher"))
     truth = np.arange(len(ranks)), examples.classes
 
     def loss(candidate: Score) -> float:
-        scores = candidate(distances, examples.draws)
+        scores = candidate(examples.outputs, examples.draws, examples.kind)
         thresholds, _ = pooling.thresholds(scores[truth], examples.classes, examples.stays)
         sets, _ = prediction_sets(scores, thresholds, fill=True)
         sizes = sets.sum(axis=1)
