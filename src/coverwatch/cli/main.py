@@ -7,10 +7,15 @@ from typing import NoReturn
 
 import click
 
+from coverwatch.cli.calibrate import calibrate
+from coverwatch.cli.compare import compare
 from coverwatch.cli.dashboard import dashboard
 from coverwatch.cli.dead_letters import dead_letters
 from coverwatch.cli.demo import demo
 from coverwatch.cli.erase import erase
+from coverwatch.cli.fetch import fetch
+from coverwatch.cli.inspect import inspect
+from coverwatch.cli.evaluate import evaluate
 from coverwatch.cli.notify import notify
 from coverwatch.cli.replay import replay
 from coverwatch.cli.report import report
@@ -31,10 +36,15 @@ def cli() -> None:
 
 
 cli.add_command(approve)
+cli.add_command(calibrate)
 cli.add_command(dashboard)
 cli.add_command(dead_letters)
+cli.add_command(compare)
 cli.add_command(demo)
 cli.add_command(erase)
+cli.add_command(fetch)
+cli.add_command(inspect)
+cli.add_command(evaluate)
 cli.add_command(notify)
 cli.add_command(replay)
 cli.add_command(report)

@@ -26,8 +26,8 @@ def factorise(values: ArrayLike, rows: int, what: str) -> tuple[list[Any], Ints]
     array = np.array(values, object) if isinstance(values, list | tuple) else np.asarray(values)
     if array.shape != (rows,):
         raise CoverwatchError(f"{what} must have one value for each of the {rows:,} rows, not {array.shape}")
-    if array.dtype.kind == "i" and 0 <= array.min(initial=0) <= array.max(initial=0) < rows:  # No need to sort.
-        present = np.bincount(array) > 0
+    if array.dtype.kind == "i" and 0 <= array.min(initial=0) <= array.max(initial=0) < rows:
+        present = np.bincount(array) > 0  # Quicker than a sort.
         return np.flatnonzero(present).tolist(), (present.cumsum() - 1)[array]
     if array.dtype.kind in "biuf":
         numbers, codes = np.unique(array, return_inverse=True)

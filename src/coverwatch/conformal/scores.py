@@ -96,7 +96,9 @@ class Score(BaseModel):
         weights *= 1 / weights.sum(axis=1, keepdims=True)
         return weights
 
-    def __call__(self, outputs: Floats, draws: Floats | None = None, kind: OutputKind = "distances") -> Floats:
+    def __call__(
+        self, outputs: Floats, draws: Floats | None = None, kind: OutputKind = "distances"
+    ) -> Floats:
         """The score of every class. ``draws`` are uniform on 0 to 1, one a row, where ``needs_draws``."""
         if self.name == "distance":
             return normalised_distance(as_distances(outputs, kind) / self.temperature)
@@ -132,7 +134,7 @@ class Score(BaseModel):
 
 
 def _likeliest_first(probabilities: Floats) -> tuple[Ints, Floats]:
-    """Each row in that order, as positions in the flat matrix and as values. A tie goes to the earlier class."""
+    """Each row in that order, as flat positions and as values. A tie goes to the earlier class."""
     starts = np.arange(0, probabilities.size, probabilities.shape[1])[:, None]
     cells = np.argsort(-probabilities, axis=1) + starts
     ranked = probabilities.take(cells)

@@ -1,0 +1,90 @@
+"""The columns of a SCORES table that hold a model's outputs, and the classes that they name."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from coverwatch.conformal.columns import task_of
+from coverwatch.conformal.scores import OutputKind
+from coverwatch.datasets.cells import Table, as_flags
+from coverwatch.errors import CoverwatchError
+from coverwatch.model.external import PREFIXES
+from coverwatch.schema.arrays import Floats, Ints
+from coverwatch.schema.tasks import UNJUDGED, Task
+
+UNKNOWN_CLASS = -2
+
+
+class OutputColumns(NamedTuple):
+    kind: OutputKind
+    titles: dict[str, str]
+    """By the class that each names."""
+
+    @classmethod
+    def of(cls, titles: list[str] | tuple[str, ...]) -> OutputColumns | None:
+        """Of several kinds, that with the most columns counts, and then probabilities before logits."""
+        found = []
+        for kind, prefix in PREFIXES.items():
+            matches = (re.fullmatch(rf"{prefix[:-1]}[_ ]\s*(.+)", title, re.IGNORECASE) for title in titles)
+            found.append(cls(kind, {match[1]: match[0] for match in matches if match}))
+        most = max(found, key=lambda columns: len(columns.titles))
+        return most if most.titles else None
+
+    def implied_task(self, table: Table, labels: pl.Series) -> Task:
+        """A lone column of probabilities leaves the other class to the labels."""
+        if len(self.titles) > 1:
+            return task_of(self.titles, len(self.titles))
+        ((name, title),) = self.titles.items()
+        given = labels.drop_nulls().unique().sort()
+        others = given.filter(given.str.to_lowercase() != name.lower())
+        if as_flags(pl.Series([name]))[0] is None and as_flags(given).is_not_null().all():
+            others = pl.Series([f"no_{name}"])
+        if self.kind != "probabilities" or others.str.to_lowercase().n_unique() != 1:
+            raise CoverwatchError(f"{table.name}: {title} is the only output; give a column for each class")
+        return task_of((others[0], name), 2).model_copy(update={"negative": others[0]})
+
+    def read(self, table: Table, task: Task) -> Floats:
+        """As float32, in the task's order. Probabilities may leave out one class, which gets the rest."""
+        try:
+            titles = {task.index(name): title for name, title in self.titles.items()}
+        except CoverwatchError as error:
+            raise CoverwatchError(f"{table.name}: a column is for an {error}") from None
+        if len(titles) < len(self.titles):
+            raise CoverwatchError(f"{table.name}: two columns name the same class")
+        absent = [k for k in range(len(task.classes)) if k not in titles]
+        if len(absent) > (self.kind == "probabilities"):
+            missing = PREFIXES[self.kind] + task.classes[absent[0]]
+            raise CoverwatchError(f"{table.name}: no column is called {missing}")
+        outputs = np.zeros((len(table.frame), len(task.classes)), order="F")
+        for k, title in titles.items():
+            outputs[:, k] = table.numbers(title, strict=False).to_numpy()
+        with np.errstate(over="ignore", invalid="ignore"):  # Such rows are rejected as infinite.
+            if absent:
+                outputs[:, absent[0]] = np.maximum(1 - outputs.sum(axis=1), 0)
+            return outputs.astype(np.float32, order="C")
+
+
+def read_classes(table: Table, title: str, task: Task) -> tuple[Ints, str | None]:
+    """Each row's class, ``UNJUDGED`` or ``UNKNOWN_CLASS``, and the complaint about one that is unknown.
+
+    Where a task has a negative class and one other, 0 and 1, or no and yes, stand for them.
+    """
+    labels = table.text(title)
+    words = set(table.words(title).unique())
+    distinct = labels.drop_nulls().unique().sort()
+    codes, complaint = {}, None
+    for label, flag in zip(distinct, as_flags(distinct), strict=True):
+        try:
+            codes[label] = task.index(label[:128])
+        except CoverwatchError as error:
+            if label not in words:
+                codes[label] = UNJUDGED
+            elif flag is not None and task.negative and len(task.classes) == 2:
+                codes[label] = task.index(task.negative) ^ flag
+            else:
+                codes[label], complaint = UNKNOWN_CLASS, complaint or str(error)
+    return labels.replace_strict(codes, default=UNJUDGED, return_dtype=pl.Int64).to_numpy(), complaint
