@@ -50,6 +50,13 @@ _OPTIONS = (
     ),
 )
 
+task_option = click.option(
+    "--task",
+    metavar="NAME|FILE",
+    help="sepsis, mortality, mortality_30d, icu_mortality, coded_sepsis, diagnosis, or a TOML file."
+    "  [default: DATA's own]",
+)
+
 
 def data_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Adds the options. The command gets them as one argument, ``reading: DataOptions``."""
@@ -74,8 +81,13 @@ def load_cohort(data: Path, reading: DataOptions, task: Task | str | None, quiet
     if not quiet:
         click.echo(f"Read {len(cohort):,} stays, {len(cohort.hours):,} hours", err=True)
         for line in remarks(cohort):
-            click.echo(line, err=True)
+            click.echo(printable(line), err=True)
     return cohort
+
+
+def printable(text: str) -> str:
+    """Names come from users' files, and must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
 def remarks(cohort: Cohort) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from coverwatch.cli.data import DataOptions, data_options, load_cohort, task_option
 from coverwatch.errors import CoverwatchError
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("data", type=click.Path(path_type=Path))
-@click.option("--task", "task_name", default="sepsis", show_default=True, help="What to predict.")
+@task_option
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="The model folder to write.")
 @click.option(
     "--exclude",
@@ -33,31 +34,33 @@ if TYPE_CHECKING:
     help="'stay' averages the hidden states over the stay so far, as the CMA paper does.",
 )
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
+@data_options
 def train(
     data: Path,
-    task_name: str,
+    task: str | None,
     out: Path,
     exclude: tuple[str, ...],
     epochs: int | None,
     pooling: str,
     seed: int,
+    reading: DataOptions,
 ) -> None:
     """Train and calibrate a model on DATA: a folder, archive or file."""
     from rich.console import Console
     from rich.progress import Progress
 
-    from coverwatch.datasets.read import read_cohort
     from coverwatch.datasets.training import train_on
     from coverwatch.model.encoder import Architecture
     from coverwatch.model.fitting import Recipe
     from coverwatch.model.storage import check_destination
-    from coverwatch.schema.tasks import TASKS
+    from coverwatch.schema.catalogue import CATALOGUE
 
-    if (task := TASKS.get(task_name.casefold())) is None:
-        raise CoverwatchError(f"unknown task {task_name!r}; the tasks are {', '.join(TASKS)}")
     check_destination(out)
-    cohort = read_cohort(data)
-    _describe(cohort)
+    cohort = load_cohort(data, reading, task)
+    if not CATALOGUE.keys() >= set(cohort.variables):
+        raise CoverwatchError(f"{data} holds a model's outputs, not measurements; use coverwatch calibrate")
+    if cohort.task is None or not cohort.stays["label"].count():
+        raise CoverwatchError(f"{data} has no labels to train on; give them with --labels")
     cohort = _without(cohort, exclude)
 
     console = Console(stderr=True)
@@ -71,25 +74,18 @@ def train(
 
         shape = Architecture.model_validate({"pooling": pooling})
         model = train_on(
-            cohort, task, epochs=epochs or Recipe.epochs, seed=seed, architecture=shape, progress=advance
+            cohort,
+            cohort.task,
+            epochs=epochs or Recipe.epochs,
+            seed=seed,
+            architecture=shape,
+            progress=advance,
         )
     model.save(out)
     if unused := [name for name in cohort.variables if name not in model.variables]:
         click.echo(f"Never measured, so not used: {', '.join(unused)}", err=True)
-    click.echo(
-        f"Wrote model {model.version} to {out}, calibrated on {model.calibration.stays[-1] + 1:,} stays"
-    )
-
-
-def _describe(cohort: Cohort) -> None:
-    click.echo(f"Read {len(cohort):,} stays, {len(cohort.hours):,} hours", err=True)
-    if unlabelled := cohort.stays["label"].null_count():
-        click.echo(f"Stays without a label, not used: {unlabelled:,}", err=True)
-    if cohort.unknown:
-        click.echo(f"Unknown columns, not used: {', '.join(cohort.unknown)}", err=True)
-    if cohort.dropped:
-        counts = ", ".join(f"{name} {count:,}" for name, count in cohort.dropped.most_common())
-        click.echo(f"Impossible values dropped: {counts}", err=True)
+    stays = model.calibration.stays[-1] + 1
+    click.echo(f"Wrote {cohort.task.name} model {model.version} to {out}, calibrated on {stays:,} stays")
 
 
 def _without(cohort: Cohort, patterns: tuple[str, ...]) -> Cohort:

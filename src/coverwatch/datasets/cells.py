@@ -52,8 +52,8 @@ class Table:
 
     name: str
     frame: pl.DataFrame
-    lines: pl.Series
-    """Where each row stands in the file."""
+    lines: pl.Series | None
+    """Where each row stands in the file, if that is known."""
     separator: str = ","
 
     def find(self, *names: str) -> str | None:
@@ -75,7 +75,8 @@ class Table:
     def refuse(self, rows: pl.Series, cause: str) -> None:
         """Raise an error that names the first of these rows, if there is one."""
         if (row := rows.index_of(True)) is not None:
-            raise CoverwatchError(f"{self.name}, line {self.lines[row]}: {cause}")
+            line = "" if self.lines is None else f", line {self.lines[row]}"
+            raise CoverwatchError(f"{self.name}{line}: {cause}")
 
     def text(self, title: str) -> pl.Series:
         """Null where the cell is blank. A whole number loses the ``.0`` that a column with gaps gains."""
@@ -107,7 +108,7 @@ class Table:
         return flags
 
     def numbers(self, title: str, strict: bool = True) -> pl.Series:
-        """Floats, null where the cell is blank or ``NA``. Other text is an error, or NaN if not ``strict``."""
+        """Floats, null for a blank or ``NA``. Other text is an error, or NaN if not ``strict``."""
         cells = self.frame[title]
         if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
             return cells.cast(pl.Float64).fill_nan(None)

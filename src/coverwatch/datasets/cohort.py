@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -27,7 +27,8 @@ class Cohort:
     in the stay's first row only.
 
     Where the source has them, ``stays`` also has ``hospital``, ``region`` and ``unit`` (text), ``teaching``
-    (boolean), ``age`` (years) and ``sex`` (``female`` or ``male``). Any of them may hold nulls.
+    (boolean), ``age`` (years) and ``sex`` (``female`` or ``male``). Any of them may hold nulls. A source
+    with dates adds ``admitted``.
     """
 
     name: str
@@ -47,6 +48,8 @@ class Cohort:
     """How many values came in another unit, by variable and unit."""
     notes: tuple[str, ...] = ()
     """What else the reader left out or decided, a sentence each."""
+    kind: str = ""
+    """Which reader made it."""
 
     def __len__(self) -> int:
         return len(self.stays)
@@ -68,6 +71,9 @@ class Cohort:
         """The stays that meet a condition on ``stays``."""
         kept = self.stays.select(pl.arg_where(condition)).to_series().to_numpy().astype(np.int64)
         return self if len(kept) == len(self) else self.take(kept)
+
+    def with_unknown(self, columns: Iterable[str]) -> Cohort:
+        return replace(self, unknown=tuple(columns))
 
     def noting(self, *notes: str) -> Cohort:
         return replace(self, notes=(*self.notes, *notes))

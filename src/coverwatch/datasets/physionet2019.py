@@ -12,10 +12,11 @@ import polars as pl
 
 from coverwatch.datasets.cohort import Cohort
 from coverwatch.datasets.files import Member
+from coverwatch.datasets.labels import Labels, labelled
 from coverwatch.datasets.source import Source
 from coverwatch.errors import CoverwatchError
 from coverwatch.schema.arrays import Bools, Floats, Ints
-from coverwatch.schema.catalogue import CATALOGUE, count_by_variable, drop_impossible, find_variable
+from coverwatch.schema.catalogue import CATALOGUE, count_by_variable, drop_impossible, find_variable, fold
 from coverwatch.schema.tasks import SEPSIS
 
 DESCRIPTION = "PhysioNet 2019: a .psv file per stay, with an ICULOS column"
@@ -67,7 +68,8 @@ def read(source: Source) -> Cohort:
     dropped = count_by_variable(drop_impossible(values, variables), variables)
     about = _describe(stays, offsets, hours, labels).with_columns(_traits(values[offsets[:-1]], variables))
     rows = offsets, hours.astype(np.int64), values
-    return Cohort(source.name, about, variables, *rows, dropped=dropped, unknown=unknown, task=SEPSIS)
+    cohort = Cohort(source.name, about, variables, *rows, dropped=dropped, unknown=unknown)
+    return labelled(cohort, source, {SEPSIS.name: lambda: Labels(SEPSIS, about)})
 
 
 def _lines(content: bytes) -> list[str]:
@@ -79,7 +81,9 @@ def _is_stay(member: Member) -> bool:
     if member.name.suffix.lower() == ".psv":
         return True
     headers = filter(_HEADER.search, _lines(member.head())[:5])
-    return any(find_variable(title.strip('"')) for line in headers for title in re.split("[|,;\t]", line))
+    titles = [title.strip('"') for line in headers for title in re.split("[|,;\t]", line)]
+    of_many_stays = {"stayid", "patientid"} & set(map(fold, titles))
+    return any(map(find_variable, titles)) and not of_many_stays
 
 
 def _split(file: PurePosixPath, content: bytes) -> _Stay:
@@ -153,8 +157,8 @@ def _check(stays: list[_Stay], offsets: Ints, hours: Floats, labels: Floats) -> 
     whole = (hours == np.floor(hours)) & (hours >= 0) & (hours <= MAX_HOUR)
     refuse(~whole, f"ICULOS must be a whole number from 0 to {MAX_HOUR}")
     refuse(later & (hours <= np.roll(hours, 1)), "ICULOS must rise from row to row")
-    labelled = np.repeat(np.logical_or.reduceat(~np.isnan(labels), offsets[:-1]), np.diff(offsets))
-    refuse(labelled & (labels != 0) & (labels != 1), "SepsisLabel must be 0 or 1")
+    judged = np.repeat(np.logical_or.reduceat(~np.isnan(labels), offsets[:-1]), np.diff(offsets))
+    refuse(judged & (labels != 0) & (labels != 1), "SepsisLabel must be 0 or 1")
     refuse(later & (labels < np.roll(labels, 1)), "SepsisLabel goes back from 1 to 0")
 
 

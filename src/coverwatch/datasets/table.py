@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import csv
-import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -19,6 +19,13 @@ from coverwatch.schema.catalogue import fold
 MAX_COLUMNS = 20_000
 MAX_TITLE_LINES = 50
 _SEPARATORS = ",;\t|"
+
+
+class Header(NamedTuple):
+    separator: str
+    at: int
+    """How many lines stand above it."""
+    titles: list[str]
 
 
 def read_table(file: Path | Member, expect: Iterable[str] = ("stay_id",)) -> Table:
@@ -35,8 +42,8 @@ def read_table(file: Path | Member, expect: Iterable[str] = ("stay_id",)) -> Tab
             return _named(name, frame.columns, frame, first_line=1, separator=",")
         if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             return _read_workbook(name, content, names)
-        return _read_csv(name, content, names)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, csv.Error) as error:
+        return _read_csv(name, as_text(name, content), names)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         # The library's message may quote a row, and with it patient data.
         raise CoverwatchError(f"{name}: damaged, or a quotation mark is not closed") from error
 
@@ -55,35 +62,47 @@ def _read_workbook(name: str, content: bytes, expect: set[str]) -> Table:
             f"{name}: {len(filled)} sheets hold data; save the one that you mean as CSV UTF-8"
         )
     rows = [[cell or "" for cell in row] for row in filled[0].head(MAX_TITLE_LINES).rows()]
-    at = _find_header(rows, expect)
+    at = _header_row(rows, expect)
     return _named(name, rows[at], filled[0][at + 1 :], at + 2, ",")
 
 
-def _read_csv(name: str, content: bytes, expect: set[str]) -> Table:
+def as_text(name: str, content: bytes) -> str:
+    """With Unix line ends."""
     try:
         text = content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise CoverwatchError(f"{name}: not UTF-8 text; in Excel, save it as CSV UTF-8") from error
+    except UnicodeDecodeError:
+        text = "\0"
     if "\0" in text:
         raise CoverwatchError(f"{name}: not UTF-8 text; in Excel, save it as CSV UTF-8")
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def find_header(name: str, text: str, expect: set[str]) -> Header:
+    """The header of a CSV file, from the start of its text."""
     lines = text[: 1 << 22].split("\n", MAX_TITLE_LINES)[:MAX_TITLE_LINES]
-    splits = {mark: [next(_rows(line, mark), []) for line in lines] for mark in _SEPARATORS}
-    headers = {mark: _find_header(rows, expect) for mark, rows in splits.items()}
-
-    def fit(mark: str) -> tuple[bool, int]:
-        titles = splits[mark][headers[mark]]
-        return _holds(titles, expect), len(titles)
-
-    separator = max(_SEPARATORS, key=fit)
-    at = headers[separator]
-    titles = splits[separator][at]
-    if not any(titles):
-        raise CoverwatchError(f"{name}: the file is empty")
-    if len(titles) > MAX_COLUMNS:
+    candidates = []
+    for separator in _SEPARATORS:
+        try:
+            rows = [
+                next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines
+            ]
+        except csv.Error:  # With the wrong separator, a whole line is one overlong field.
+            continue
+        at = _header_row(rows, expect)
+        candidates.append(Header(separator, at, rows[at]))
+    header = max(
+        candidates, key=lambda found: (_holds(found.titles, expect), len(found.titles)), default=None
+    )
+    if header is None or not any(title.strip() for title in header.titles):
+        raise CoverwatchError(f"{name}: the file is empty, or has no header")
+    if len(header.titles) > MAX_COLUMNS:
         raise CoverwatchError(f"{name}: more than {MAX_COLUMNS:,} columns")
-    body = text[sum(len(line) + 1 for line in lines[: at + 1]) :]
+    return header
+
+
+def _read_csv(name: str, text: str, expect: set[str]) -> Table:
+    separator, at, titles = find_header(name, text, expect)
+    body = "".join(text.split("\n", at + 1)[at + 1 :])
     # A header of our own has room for one field too many, so that such a row can be named.
     header = separator.join(map(str, range(len(titles) + 1)))
     frame = pl.read_csv(
@@ -98,15 +117,11 @@ def _read_csv(name: str, content: bytes, expect: set[str]) -> Table:
     return _named(name, titles, frame, at + 2, separator)
 
 
-def _rows(line: str, separator: str) -> islice[list[str]]:
-    return islice(csv.reader(io.StringIO(line), delimiter=separator, skipinitialspace=True), 1)
-
-
 def _holds(row: Sequence[str], expect: set[str]) -> bool:
     return any(fold(cell) in expect for cell in row)
 
 
-def _find_header(rows: list[list[str]], expect: set[str]) -> int:
+def _header_row(rows: list[list[str]], expect: set[str]) -> int:
     widths = [sum(bool(cell.strip()) for cell in row) for row in rows]
     expected = [
         at for at, row in enumerate(rows) if _holds(row, expect) and widths[at] >= min(2, max(widths))

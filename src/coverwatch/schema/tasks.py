@@ -99,7 +99,13 @@ MORTALITY = Task(name="mortality", classes=("survived", "died"), negative="survi
 MORTALITY_30D = Task(name="mortality_30d", classes=("survived", "died"), negative="survived")
 """Death within 30 days of admission to the unit."""
 
-TASKS = {task.name: task for task in (SEPSIS, MORTALITY, MORTALITY_30D)}
+ICU_MORTALITY = Task(name="icu_mortality", classes=("survived", "died"), negative="survived")
+"""Death before discharge from the unit."""
+
+CODED_SEPSIS = Task(name="coded_sepsis", classes=("no_sepsis", "sepsis"), negative="no_sepsis")
+"""A diagnosis code for sepsis at any time. Codes give no onset, so every hour has the stay's class."""
+
+TASKS = {task.name: task for task in (SEPSIS, MORTALITY, MORTALITY_30D, ICU_MORTALITY, CODED_SEPSIS)}
 
 DIAGNOSIS = "diagnosis"
 """The name of the admission diagnosis task, whose classes and taxonomy come from the data."""
