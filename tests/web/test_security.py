@@ -115,6 +115,7 @@ def test_https_and_no_stay_id_in_the_log(tmp_path, caplog):
         statuses = [
             web.get(path).status_code for path in ("/stays/bed-12?q=bed-1", "/stays/bed-13", "/bed-14")
         ]
+        web.close()
         with pytest.raises(CoverwatchError, match="already in use"):
             WebServer(Guard(APP, WebSettings(http_port=web.base_url.port)))
     assert statuses == [200, 500, 404]

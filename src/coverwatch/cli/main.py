@@ -7,6 +7,7 @@ from typing import NoReturn
 
 import click
 
+from coverwatch.cli.backfill import backfill
 from coverwatch.cli.calibrate import calibrate
 from coverwatch.cli.compare import compare
 from coverwatch.cli.dashboard import dashboard
@@ -14,6 +15,7 @@ from coverwatch.cli.dead_letters import dead_letters
 from coverwatch.cli.demo import demo
 from coverwatch.cli.erase import erase
 from coverwatch.cli.fetch import fetch
+from coverwatch.cli.gateway import gateway
 from coverwatch.cli.inspect import inspect
 from coverwatch.cli.evaluate import evaluate
 from coverwatch.cli.notify import notify
@@ -36,6 +38,7 @@ def cli() -> None:
 
 
 cli.add_command(approve)
+cli.add_command(backfill)
 cli.add_command(calibrate)
 cli.add_command(dashboard)
 cli.add_command(dead_letters)
@@ -43,6 +46,7 @@ cli.add_command(compare)
 cli.add_command(demo)
 cli.add_command(erase)
 cli.add_command(fetch)
+cli.add_command(gateway)
 cli.add_command(inspect)
 cli.add_command(evaluate)
 cli.add_command(notify)

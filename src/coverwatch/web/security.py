@@ -19,12 +19,17 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from coverwatch.producers.gateway.listening import address_of, is_loopback, listen, tls_context
+from coverwatch.producers.gateway.listening import (
+    MAX_CONNECTIONS,
+    address_of,
+    is_loopback,
+    listen,
+    tls_context,
+)
 from coverwatch.web.settings import WebSettings
 
 log = logging.getLogger(__name__)
 
-MAX_CONNECTIONS = 500
 PUBLIC_PATHS = ("/healthz", "/readyz")
 """An orchestrator's probes carry no credentials, so these must say nothing but up or down."""
 

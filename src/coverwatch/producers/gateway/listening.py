@@ -12,12 +12,14 @@ from pydantic import BeforeValidator
 
 from coverwatch.errors import CoverwatchError
 
+MAX_CONNECTIONS = 500
 
-def _split(value: object) -> object:
+
+def split_commas(value: object) -> object:
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
-Listed = BeforeValidator(_split)
+Listed = BeforeValidator(split_commas)
 """Lets a setting that is a list be written with commas."""
 
 

@@ -1,0 +1,230 @@
+"""Facts about patients become messages about stays."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date
+from typing import Any
+
+import msgspec
+
+from coverwatch.producers.gateway.chart import GAP, Chart, Span
+from coverwatch.producers.gateway.directory import Directory, Drafts
+from coverwatch.producers.gateway.facts import (
+    Delivery,
+    Diagnosis,
+    Fact,
+    Merge,
+    Move,
+    Person,
+    Refusal,
+    Remark,
+    Result,
+    Skip,
+    UnusableError,
+    Visit,
+)
+from coverwatch.producers.gateway.settings import FeedSettings
+from coverwatch.schema.catalogue import CATALOGUE
+from coverwatch.schema.times import HOUR, to_datetime
+from coverwatch.state.redis_outbox import Message
+
+MAX_VISITS = 500
+MAX_MOVES = 500
+"""For one patient and one visit, among those that are kept."""
+
+_ORDER = {Merge: 0, Person: 1, Visit: 2, Result: 3, Diagnosis: 4}
+
+
+class Placer:
+    """For one delivery."""
+
+    def __init__(self, directory: Directory, settings: FeedSettings, now: int) -> None:
+        self._drafts = Drafts(directory, settings.same_issuers)
+        self._monitored = {unit.casefold() for unit in settings.units}
+        self._now = now
+        self._touched: dict[str, tuple[str, Chart, Span]] = {}
+        self._readings: dict[tuple[int, str], dict[str, Result]] = {}
+
+    def place(self, said: Delivery, keep: int) -> Delivery:
+        """What becomes of a delivery, which is itself left as it is. Charts are kept for ``keep`` seconds."""
+        done = replace(said, remarks=list(said.remarks))
+        for fact in sorted(said.facts, key=lambda fact: (_ORDER[type(fact)], getattr(fact, "time", 0))):
+            try:
+                self._take(fact, self._drafts.of(fact.subject))
+            except UnusableError as error:
+                done.remarks.append(Remark(fact.place, error.reason, str(error)))
+        if done.atomic and done.refusals:
+            return replace(done, messages=[], values=0)
+        done.messages = said.messages + self._messages()
+        done.values += sum(
+            each.value is not None for some in self._readings.values() for each in some.values()
+        )
+        self._drafts.save(self._now, keep)
+        return done
+
+    def _take(self, fact: Fact, chart: Chart) -> None:
+        match fact:
+            case Result():
+                spans = self._result(fact, chart)
+            case Person():
+                if fact.corrects:
+                    chart.birth, chart.sex = fact.birth or chart.birth, fact.sex or chart.sex
+                chart.birth, chart.sex, spans = chart.birth or fact.birth, chart.sex or fact.sex, chart.spans
+            case Visit():
+                spans = self._visit(fact, chart)
+            case Diagnosis():
+                spans = self._diagnosis(fact, chart)
+            case Merge():
+                spans = self._merge(self._drafts.of(fact.former), chart)
+        for span in spans:
+            self._touched[span.id] = fact.subject.site, chart, span
+            if not isinstance(fact, Person):
+                span.touched = self._now - self._now % HOUR
+
+    def _result(self, result: Result, chart: Chart) -> list[Span]:
+        visit, time = result.subject.visit, result.time
+        if (span := chart.find(visit, time)) is None:
+            if result.value is None:
+                return []
+            span = self._open(chart, visit, time, result.unit)
+        hour = time - time % HOUR
+        span.first, span.last = min(span.first, hour), max(span.last, hour)
+        if span.course is None:
+            span.visit, span.unit = span.visit or visit, span.unit or result.unit or None
+        values = self._readings.setdefault((time, span.id), {})
+        if result.rank <= values.get(result.variable, result).rank:
+            values[result.variable] = result
+        return [span]
+
+    def _open(self, chart: Chart, visit: str, time: int, unit: str) -> Span:
+        """A stay whose admission has not been seen, if the moment can belong to one."""
+        earlier = chart.of_visit(visit) if visit else chart.spans
+        # A monitor goes on sending under a patient's name for a while after they have left.
+        just_left = any(span.end is not None and 0 <= time - span.end <= GAP for span in earlier)
+        if just_left or (visit and earlier and not self._monitored):
+            raise UnusableError(
+                Skip.OUTSIDE_STAY, "it is from after the discharge, or long before the admission"
+            )
+        if self._monitored and unit.casefold() not in self._monitored:
+            if visit and not unit and visit not in chart.moves:
+                raise UnusableError(
+                    Refusal.IDENTITY, "the visit's unit is not known yet; send the visit first"
+                )
+            raise UnusableError(Skip.OUTSIDE_STAY, "the patient was not in a monitored unit")
+        _check_room(len(chart.spans), MAX_VISITS, "stays")
+        return chart.open(visit, time)
+
+    def _visit(self, fact: Visit, chart: Chart) -> list[Span]:
+        visit = fact.subject.visit
+        if not visit and fact.moves and fact.moves[0].kind != "admit":
+            current = chart.find("", fact.moves[0].time)
+            visit = (current and current.course) or ""
+        moves = [] if fact.whole else list(chart.moves.get(visit, ()))
+        if fact.since and all(move.time < fact.since for move in moves):
+            last = max(moves, key=lambda move: move.time, default=None)
+            if last is None or last.kind == "discharge":
+                moves.append(Move(fact.since, "admit"))
+        moves = list({(move.time, move.kind): move for move in moves + fact.moves}.values())
+        _check_room(len(moves), MAX_MOVES, "transfers in a visit")
+        if visit not in chart.moves:
+            _check_room(max(len(chart.moves), len(chart.spans)), MAX_VISITS, "visits")
+        chart.moves[visit] = moves
+        spans = chart.follow(visit, self._monitored)
+        for span in spans:
+            span.parent = fact.parent or span.parent
+        return spans
+
+    def _diagnosis(self, fact: Diagnosis, chart: Chart) -> list[Span]:
+        before = [span for span in chart.spans if fact.id in span.diagnoses]
+        visit, after = fact.subject.visit, []
+        if fact.label is not None:
+            own = chart.of_visit(visit)
+            if fact.onset is None:
+                span = own[0] if len(own) == 1 else None
+            else:
+                coming = [span for span in own if fact.onset < span.begins]
+                span = chart.find(visit, fact.onset) or min(
+                    coming, key=lambda span: span.begins, default=None
+                )
+            if span is None:
+                raise UnusableError(
+                    Refusal.IDENTITY, "no one stay is known for this diagnosis; send the visit first"
+                )
+            _check_room(len(span.diagnoses), MAX_MOVES, "diagnoses in a stay")
+            span.diagnoses[fact.id], after = (fact.label, fact.onset), [span]
+        for span in before:
+            if span not in after:
+                del span.diagnoses[fact.id]
+        if stranded := [span.id for span in before if not span.diagnoses]:
+            self._touched |= {span.id: (fact.subject.site, chart, span) for span in after}
+            raise UnusableError(
+                Refusal.UNSUPPORTED,
+                f"a label can only be replaced: send the right one for stay {stranded[0]}",
+            )
+        return before + after
+
+    @staticmethod
+    def _merge(former: Chart, chart: Chart) -> list[Span]:
+        if former is not chart:
+            chart.spans += former.spans
+            for visit, moves in former.moves.items():
+                chart.moves.setdefault(visit, []).extend(moves)
+            chart.birth, chart.sex = chart.birth or former.birth, chart.sex or former.sex
+            former.spans, former.moves, former.birth, former.sex = [], {}, "", None
+            former.merged_into = chart.key
+        return chart.spans
+
+    def _messages(self) -> list[Message]:
+        """In the order that lets the engine revise an hour before a discharge closes it."""
+        first: list[Message] = []
+        last: list[Message] = []
+        for site, chart, span in self._touched.values():
+            begins = min(span.begins, span.end or span.begins)
+            traits = {
+                "age": _age(chart.birth, begins),
+                "sex": chart.sex,
+                "unit": span.unit and span.unit[:128],
+            }
+            if span.start is not None or any(traits.values()):
+                first += self._tell(site, span, "admission", time=to_datetime(begins), **traits)
+            if span.end is not None:
+                last += self._tell(site, span, "discharge", time=to_datetime(span.end))
+            if span.diagnoses:
+                # Sepsis and then septic shock are one event, which began with the first.
+                label, onset = min(span.diagnoses.values(), key=lambda each: (each[1] is None, each[1] or 0))
+                last += self._tell(site, span, "label", label=label, onset=onset and to_datetime(onset))
+        for (time, stay_id), results in self._readings.items():
+            body = {"stay_id": stay_id, "site": self._touched[stay_id][0], "time": to_datetime(time)}
+            values = {name: result.value for name, result in results.items() if result.value is not None}
+            contents = {"withdrawn": [name for name in results if name not in values], "values": values}
+            for name, content in contents.items():
+                if content:
+                    first.append(("observations", stay_id, msgspec.json.encode(body | {name: content})))
+        return first + last
+
+    @staticmethod
+    def _tell(site: str, span: Span, kind: str, **fields: Any) -> list[Message]:
+        """The message, unless it says what the last one of its kind did."""
+        payload = msgspec.json.encode({"type": kind, "stay_id": span.id, "site": site, **fields})
+        if span.told.get(kind) == payload:
+            return []
+        span.told[kind] = payload
+        return [("labels" if kind == "label" else "observations", span.id, payload)]
+
+
+def _check_room(count: int, limit: int, things: str) -> None:
+    if count >= limit:
+        raise UnusableError(Refusal.TOO_LARGE, f"a patient may have at most {limit} {things}")
+
+
+def _age(birth: str, time: int) -> float | None:
+    """In whole years. A birth that is known to the year or the month is put in its middle."""
+    with suppress(ValueError):
+        born = date.fromisoformat(birth + {4: "-07-01", 7: "-15"}.get(len(birth), ""))
+        day = to_datetime(time).date()
+        years = day.year - born.year - ((day.month, day.day) < (born.month, born.day))
+        if CATALOGUE["age"].low <= years <= CATALOGUE["age"].high:
+            return years
+    return None
