@@ -1,15 +1,24 @@
 """The commands as a user runs them."""
 
 import json
+import re
 import subprocess
 import sys
+from contextlib import closing
 from datetime import datetime
+from itertools import islice
 
+import numpy as np
 import polars as pl
 import pytest
+from kafka import KafkaConsumer, TopicPartition
 
 from coverwatch.cli.main import main
+from coverwatch.consumers.settings import Settings
+from coverwatch.model.folder import Model
+from coverwatch.model.outputs import OutputsModel
 from coverwatch.schema.messages import Alert
+from coverwatch.schema.tasks import SEPSIS
 
 
 @pytest.fixture
@@ -35,9 +44,9 @@ def stays(tmp_path):
 
 
 def test_replay_writes_the_run_folder(coverwatch, stays, tmp_path):
-    code, out, _ = coverwatch("replay", stays, "--out", tmp_path / "run", "--label-delay", "3d")
+    code, _, remarks = coverwatch("replay", stays, "--out", tmp_path / "run", "--label-delay", "3d")
     assert code == 0
-    assert "Mood" in out
+    assert "Mood" in remarks
     rows = pl.read_parquet(tmp_path / "run" / "predictions.parquet").sort("stay_id", "hour")
     assert rows.select("stay_id", "hour", "label").rows() == [
         ("p000001", 3, "no_sepsis"),
@@ -54,6 +63,103 @@ def test_replay_writes_the_run_folder(coverwatch, stays, tmp_path):
     report = (tmp_path / "run" / "report.html").read_text()
     assert "&lt;b&gt;stays" in report
     assert "<b>stays" not in report
+
+
+@pytest.fixture
+def scores(tmp_path):
+    """The outputs of a made-up classifier, for two units."""
+    rng = np.random.default_rng(0)
+    ill = rng.random(200) < 0.5
+    chance = 1 / (1 + np.exp(rng.standard_normal(200) + np.where(ill, -1, 1)))
+    columns = {
+        "stay_id": range(200),
+        "hour": 0,
+        "unit": ["a", "b"] * 100,
+        "p_ill": chance,
+        "p_well": 1 - chance,
+    }
+    pl.DataFrame(columns | {"label": np.where(ill, "ill", "well")}).write_csv(tmp_path / "scores.csv")
+    return tmp_path / "scores.csv"
+
+
+def test_scores_without_a_model_start_uncalibrated_and_every_policy_flag_arrives(
+    coverwatch, scores, tmp_path
+):
+    settings = {
+        "score": "aps",
+        "temperature": 2,
+        "calibrator": "marginal",
+        "min_class_stays": 12,
+        "calibrate_by": "unit",
+        "false_alert_stays": 500,
+        "refresh": "off",
+    }
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+    code, out, remarks = coverwatch(
+        "replay", scores, "--out", tmp_path / "run", *flags, "--subgroups=unit,age"
+    )
+    assert code == 0
+    assert "no calibration" in remarks
+    assert "no calibration" in out
+    policy = json.loads((tmp_path / "run" / "summary.json").read_text())["policy"]
+    assert policy == policy | settings | {"subgroups": ["unit", "age"]}
+
+
+def test_data_and_model_that_do_not_fit_give_one_line(coverwatch, stays, scores, tmp_path):
+    Model.load().save(tmp_path / "cma")
+    OutputsModel.uncalibrated(SEPSIS, "logits").save(tmp_path / "logits")
+    (tmp_path / "sepsis.csv").write_text("stay_id,hour,p_sepsis,p_no_sepsis,label\n1,0,0.1,0.9,no_sepsis\n")
+    for data, options, cause in [
+        (stays, ["--model", tmp_path / "logits"], "holds measurements"),
+        (tmp_path / "sepsis.csv", ["--model", tmp_path / "cma"], "holds a classifier's outputs"),
+        (tmp_path / "sepsis.csv", ["--model", tmp_path / "logits"], "lacks the model's logit_no_sepsis"),
+        (scores, ["--model", tmp_path / "cma"], "unknown class 'ill'"),
+        (scores, ["--frozen"], "run coverwatch calibrate first"),
+    ]:
+        code, _, error = coverwatch("replay", data, "--out", tmp_path / "run", *options)
+        assert (code, cause in error.splitlines()[-1]) == (1, True), error
+        assert not (tmp_path / "run").exists()
+
+
+def test_compare_runs_one_stream_under_three_policies(coverwatch, stays, tmp_path):
+    (tmp_path / "scenario.toml").write_text('[[shift]]\nkind = "wrong_unit"\nvariables = "Temp"\nat = "0%"')
+    command = (
+        "compare",
+        stays,
+        "--out",
+        tmp_path / "all",
+        "--scenario",
+        tmp_path / "scenario.toml",
+        "--score=lac",
+    )
+    code, out, _ = coverwatch(*command)
+    assert code == 0
+    assert re.search(r"frozen +paper +default", out)
+    summaries = json.loads((tmp_path / "all" / "summary.json").read_text())["policies"]
+    chosen = [[each["policy"][name] for name in ("frozen", "preset", "score")] for each in summaries.values()]
+    assert chosen == [[True, "default", "lac"], [False, "paper", None], [False, "default", "lac"]]
+    assert [each["data"]["impossible_injected_values"] for each in summaries.values()] == [
+        {"temperature": 3}
+    ] * 3
+    times = [pl.read_parquet(tmp_path / "all" / name / "predictions.parquet")["time"] for name in summaries]
+    assert times[0].to_list() == times[1].to_list() == times[2].to_list()
+    assert "temperature arrives in degF" in (tmp_path / "all" / "report.html").read_text()
+    assert coverwatch(*command)[0] == 1
+
+
+def test_a_shift_goes_into_kafka_unchecked(coverwatch, stays, kafka, namespace):
+    connection = "--kafka", kafka.address, "--namespace", namespace, "--partitions", 1
+    code, out, _ = coverwatch("replay", stays, *connection, "--shift", "wrong_unit Temp at=0%")
+    assert code == 0
+    assert re.search(r"2000-01-01 \S+ SHIFT: temperature arrives in degF", out)
+    settings = Settings.load(kafka=kafka.address, namespace=namespace)
+    with closing(settings.connect_kafka(KafkaConsumer, consumer_timeout_ms=60_000)) as reader:
+        reader.assign([TopicPartition(settings.topic("observations"), 0)])
+        reader.seek_to_beginning()
+        values = [json.loads(record.value).get("values", {}) for record in islice(reader, 9)]
+    assert sorted(each["temperature"] for each in values if "temperature" in each) == pytest.approx(
+        [98.6, 102.2, 103.1]
+    )
 
 
 def test_a_run_is_replaced_only_on_request(coverwatch, stays, tmp_path):
@@ -77,6 +183,10 @@ def test_a_run_is_replaced_only_on_request(coverwatch, stays, tmp_path):
         (["--speed", "2"], "--speed needs --kafka"),
         (["--kafka", "127.0.0.1:1"], "--out does not go with --kafka"),
         (["--frozzen"], "--frozen"),
+        (["--label-loss", "30"], "label loss"),
+        (["--subgroups", "age,height"], "subgroups"),
+        (["--frozen", "--calibrate-by", "sex"], "cannot be frozen"),
+        (["--shift", "bias HR"], "by: Field required"),
     ],
 )
 def test_a_bad_option_gives_one_line(coverwatch, stays, tmp_path, arguments, cause):
@@ -95,7 +205,9 @@ def test_the_demo_shows_an_alert_after_the_shift_and_then_recovery(coverwatch, t
     alerts = [
         Alert.model_validate_json(line) for line in (tmp_path / "alerts.jsonl").read_text().splitlines()
     ]
-    shift = datetime.fromisoformat("2000-01-13T00:00Z")
+    (response,) = json.loads((tmp_path / "summary.json").read_text())["shifts"]
+    assert (response["worst_class"], response["hours_to_recovery"] is None) == ("sepsis", False)
+    shift = datetime.fromisoformat(response["began"])
     assert min(alert.time for alert in alerts) > shift
     gaps = [alert for alert in alerts if (alert.kind, alert.class_name) == ("coverage_gap", "sepsis")]
     assert [alert.status for alert in gaps] == ["firing", "resolved"]

@@ -23,21 +23,24 @@ def demo(out: Path | None, seed: int, speed: float | None, **connection: Any) ->
 
     It needs no download and no server. With --kafka, the ward is sent to a running service instead.
     """
-    from coverwatch.cli.running import console, run_and_write, send, sends
-    from coverwatch.evaluation.demo import SHIFT_AT, STAYS, calibrated_on_ward, demo_timeline
-    from coverwatch.evaluation.folder import claim, holds_synthetic_run
+    from coverwatch.cli.running import run_and_write, send, sends, show_report, show_shifts
+    from coverwatch.cli.terminal import console
+    from coverwatch.evaluation.demo import STAYS, calibrated_on_ward, demo_timeline
+    from coverwatch.evaluation.folder import check_free, holds_synthetic_run
     from coverwatch.model.folder import Model
-    from coverwatch.schema.times import to_datetime
     from coverwatch.streaming.policy import Policy
+    from coverwatch.web.run_report import run_report
 
+    to_kafka = sends(connection, speed, out=out)
+    out = out or Path("runs", "demo")
+    check_free(out, overwrite=to_kafka or holds_synthetic_run(out))
     model = Model.load()
     timeline = demo_timeline(model, seed)
-    if sends(connection, speed, out=out):
-        send(timeline, speed, connection)
-        return
-    out = out or Path("runs", "demo")
-    claim(out, overwrite=holds_synthetic_run(out))
-    shift = to_datetime(int(timeline.admitted[SHIFT_AT]))
     console.print(f"SYNTHETIC DATA: {STAYS:,} invented stays, labelled a day after discharge.", style="bold")
-    console.print(f"From {shift:%Y-%m-%d}, the signs of sepsis are masked in new patients.\n")
-    run_and_write(timeline, calibrated_on_ward(model, seed), Policy(), out, shifts=[shift])
+    show_shifts(timeline)
+    if to_kafka:
+        send(timeline, speed, connection)
+    else:
+        show_report(
+            run_report([run_and_write(timeline, calibrated_on_ward(model, seed), Policy(), out)]), out
+        )

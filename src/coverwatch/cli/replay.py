@@ -8,19 +8,17 @@ from typing import Any
 import click
 
 from coverwatch.cli.connection import kafka_options
-from coverwatch.cli.options import duration, policy_options, speed_option
+from coverwatch.cli.data import DataOptions, data_options
+from coverwatch.cli.options import SHIFTS_HELP, policy_options, scenario_options, speed_option
 
 
-@click.command()
+@click.command(epilog=SHIFTS_HELP)
 @click.argument("data", type=click.Path(path_type=Path, exists=True))
 @click.option("--out", type=click.Path(path_type=Path, file_okay=False), help="The run folder to write.")
 @click.option("--overwrite", is_flag=True, help="Replace a run that is already there.")
+@scenario_options
 @policy_options
-@click.option(
-    "--label-delay", type=duration, default="24h", show_default=True, help="From discharge to label."
-)
-@click.option("--admissions-per-hour", type=float, default=10, show_default=True)
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For the admission times.")
+@data_options
 @speed_option
 @kafka_options
 def replay(
@@ -28,38 +26,34 @@ def replay(
     out: Path | None,
     overwrite: bool,
     model: Path | None,
-    alpha: float | None,
-    frozen: bool | None,
-    preset: str | None,
-    label_delay: int,
-    admissions_per_hour: float,
-    seed: int,
+    reading: DataOptions,
     speed: float | None,
-    **connection: Any,
+    **options: Any,
 ) -> None:
-    """Replay recorded stays as a live stream.
+    """Replay recorded stays as a live stream, with or without shifts.
 
-    DATA is a folder, archive or file. With --out the monitor runs in this process; with --kafka the stream
-    is sent to a running service.
+    DATA is a folder, archive or file of measurements, or a table of a classifier's outputs. With --out the
+    monitor runs in this process. With --kafka the stream is sent to a running service, whose model --model
+    then names.
     """
-    if not (out or any(value is not None for value in connection.values())):
-        raise click.UsageError("give --out RUN to monitor here, or --kafka HOST:PORT to feed a service")
-
-    from coverwatch.cli.running import run_and_write, send, sends
-    from coverwatch.datasets.read import read_cohort
-    from coverwatch.evaluation.folder import claim
-    from coverwatch.model.folder import Model
-    from coverwatch.simulation.timeline import Schedule, Timeline
+    from coverwatch.cli import running
+    from coverwatch.evaluation.folder import check_free
+    from coverwatch.simulation.timeline import Timeline
     from coverwatch.streaming.policy import Policy
+    from coverwatch.web.run_report import run_report
 
-    to_kafka = sends(connection, speed, out=out, model=model, alpha=alpha, frozen=frozen, preset=preset)
-    policy = Policy.of(alpha=alpha, frozen=frozen, preset=preset)
-    schedule = Schedule(admissions_per_hour, label_delay, seed)
-    if to_kafka:
-        cohort = read_cohort(data)
-        send(Timeline(cohort, cohort.variables, schedule), speed, connection)
+    scenario, settings = running.take_scenario(options), running.take_policy(options)
+    if running.sends(options, speed, out=out, **settings):
+        cohort, _ = running.load(data, reading, model)
+        timeline = Timeline(cohort, cohort.variables, scenario.schedule, scenario.shifts, checked=False)
+        running.show_shifts(timeline)
+        running.send(timeline, speed, options)
         return
-    assert out is not None
-    loaded = Model.load(model)
-    claim(out, overwrite)
-    run_and_write(Timeline(read_cohort(data), loaded.variables, schedule), loaded, policy, out)
+    if out is None:
+        raise click.UsageError("give --out RUN to monitor here, or --kafka HOST:PORT to feed a service")
+    policy = Policy.of(**settings)
+    check_free(out, overwrite)
+    cohort, loaded = running.load(data, reading, model)
+    timeline = Timeline(cohort, loaded.variables, scenario.schedule, scenario.shifts)
+    running.show_shifts(timeline)
+    running.show_report(run_report([running.run_and_write(timeline, loaded, policy, out)]), out)

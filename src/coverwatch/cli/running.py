@@ -1,94 +1,121 @@
-"""What ``replay`` and ``demo`` share: run a timeline, show it, and write the run folder."""
+"""What ``replay``, ``compare`` and ``demo`` share: read a stream, run it, and show the result."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from datetime import datetime
+from collections.abc import Mapping
+from dataclasses import fields
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import click
-from rich.console import Console
 from rich.progress import Progress
-from rich.table import Table
 
 from coverwatch.cli.connection import load_settings
+from coverwatch.cli.data import DataOptions, load_cohort
+from coverwatch.cli.terminal import console, show_table
+from coverwatch.datasets import scores
 from coverwatch.datasets.cohort import Cohort
+from coverwatch.datasets.source import Source
 from coverwatch.evaluation.folder import write_run
-from coverwatch.evaluation.replay import replay
-from coverwatch.evaluation.summary import summarise
-from coverwatch.model.folder import Model
+from coverwatch.evaluation.replay import check_fit, check_policy, replay
+from coverwatch.evaluation.response import Assessed
+from coverwatch.evaluation.summary import NOTICE, summarise
+from coverwatch.model.outputs import AnyModel, OutputsModel, load_model
 from coverwatch.schema.messages import Alert
+from coverwatch.schema.times import to_datetime
+from coverwatch.simulation.scenario import Scenario
+from coverwatch.simulation.schedule import Schedule
 from coverwatch.simulation.timeline import Timeline
 from coverwatch.streaming.policy import Policy
-from coverwatch.web.report import render_report
+from coverwatch.web.report import Report, render_report
 from coverwatch.web.run_report import run_report
 
-# Site and class names are users' text, so nothing that is printed is read as markup.
-console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+SHOWN_ALERTS = 20
+
+
+def take_scenario(options: dict[str, Any]) -> Scenario:
+    """From those of a command's options that describe the stream, which are taken out."""
+    names = "scenario", "shift", *(field.name for field in fields(Schedule))
+    return Scenario.of(**{name: options.pop(name) for name in names})
+
+
+def take_policy(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: options.pop(name) for name in Policy.model_fields if name in options}
 
 
 def sends(connection: Mapping[str, Any], speed: float | None, **local: Any) -> bool:
     """Whether the options ask for a feed into Kafka. ``local`` are those that only a run here can use."""
     to_kafka = any(value is not None for value in connection.values())
     if to_kafka and (given := [name for name, value in local.items() if value is not None]):
-        raise click.UsageError(
-            f"--{given[0]} does not go with --kafka: there the service does the monitoring"
-        )
+        option = given[0].replace("_", "-")
+        raise click.UsageError(f"--{option} does not go with --kafka: there the service does the monitoring")
     if speed is not None and not to_kafka:
         raise click.UsageError("--speed needs --kafka")
     return to_kafka
 
 
+def load(data: Path, reading: DataOptions, folder: Path | None) -> tuple[Cohort, AnyModel]:
+    """DATA, labelled for the model's task. A table of outputs that names no model is its own."""
+    if folder is None and scores.recognises(Source(data, None, reading.mapping)):
+        cohort = load_cohort(data, reading, None)
+        kind = scores.kind_of(cohort.variables)
+        assert kind is not None
+        assert cohort.task is not None
+        click.echo(
+            "This is a classifier's outputs and no --model is given, so the run starts with no calibration. "
+            "coverwatch calibrate makes a model that has some.",
+            err=True,
+        )
+        return cohort, OutputsModel.uncalibrated(cohort.task, kind)
+    model = load_model(folder)
+    cohort = load_cohort(data, reading, model.task)
+    check_fit(cohort, model)
+    return cohort, model
+
+
+def show_shifts(timeline: Timeline) -> None:
+    if timeline.left_out:
+        kept, left = len(timeline.cohort), timeline.left_out
+        console.print(f"The shifts use {kept:,} of the {kept + left:,} stays, and none twice.")
+    for episode in timeline.episodes:
+        console.print(f"{to_datetime(episode.begins):%Y-%m-%d %H:%M} SHIFT: {episode.words}", style="bold")
+    for name, dropped in timeline.impossible.most_common():
+        console.print(f"Injected values of {name} dropped as impossible, as a live feed's are: {dropped:,}")
+
+
 def send(timeline: Timeline, speed: float | None, connection: Mapping[str, Any]) -> None:
     from coverwatch.producers.feed import feed
 
-    _show_unused(timeline.cohort)
     sent = feed(timeline, load_settings(**connection), speed)
     console.print(f"Sent {sent:,} messages for {len(timeline.cohort):,} stays of {timeline.cohort.name}.")
 
 
-def run_and_write(
-    timeline: Timeline, model: Model, policy: Policy, out: Path, shifts: Sequence[datetime] = ()
-) -> None:
-    _show_unused(timeline.cohort)
+def run_and_write(timeline: Timeline, model: AnyModel, policy: Policy, out: Path, name: str = "") -> Assessed:
+    """Alerts are shown as they come, unless the run has a name, as one of several."""
+    shown = count(1)
+
+    def show(alert: Alert) -> None:
+        if not name and (number := next(shown)) <= SHOWN_ALERTS + 1:
+            line = f"{alert.time:%Y-%m-%d %H:%M} {alert.status.upper()} {alert.kind}: {alert.message}"
+            style = "red" if alert.status == "firing" else "green"
+            console.print(line if number <= SHOWN_ALERTS else "More alerts are in the report.", style=style)
+
+    check_policy(model, policy)
+    out.mkdir(parents=True, exist_ok=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        bar = progress.add_task("Replaying", total=1)
-        run = replay(
-            timeline, model, policy, lambda share: progress.update(bar, completed=share), _show_alert
-        )
-    summary = summarise(run)
-    write_run(out, run, summary, render_report(run_report(run)))
-    _show_summary(summary)
-    console.print(f"\nThe report is {out / 'report.html'}. {summary['notice']}")
+        bar = progress.add_task(f"Replaying {name}", total=1)
+        run = replay(timeline, model, policy, lambda share: progress.update(bar, completed=share), show)
+    assessed = Assessed(name, run)
+    write_run(out, run, summarise(run), render_report(run_report([assessed])))
+    return assessed
 
 
-def _show_unused(cohort: Cohort) -> None:
-    if cohort.unknown:
-        console.print(f"Unknown columns, not used: {', '.join(cohort.unknown)}", style="yellow")
-    if cohort.dropped:
-        counts = ", ".join(f"{name} {count:,}" for name, count in cohort.dropped.most_common())
-        console.print(f"Impossible values dropped: {counts}")
-
-
-def _show_alert(alert: Alert) -> None:
-    style = "red" if alert.status == "firing" else "green"
-    console.print(
-        f"{alert.time:%Y-%m-%d %H:%M} {alert.status.upper()} {alert.kind}: {alert.message}", style=style
-    )
-
-
-def _show_summary(summary: Mapping[str, Any]) -> None:
-    table = Table("class", "stays", "hours", "coverage", "95% interval", "set size", box=None)
-    for name, c in summary["classes"].items():
-        figures = ["no data yet"]
-        if c["hours"]:
-            low, high = c["coverage_interval"]
-            figures = [f"{c['coverage']:.1%}", f"{low:.1%} to {high:.1%}", f"{c['mean_set_size']:.2f}"]
-        table.add_row(name, f"{c['stays']:,}", f"{c['hours']:,}", *figures)
-    console.print(
-        f"\n{summary['predictions']:,} predictions; the target is {summary['target']:.1%} for each class."
-    )
-    console.print(table)
-    for reason, count in summary["data"]["rejected_events"].items():
-        console.print(f"Refused {count:,} events: {reason}")
+def show_report(report: Report, out: Path) -> None:
+    """The findings and the main tables. The page has the rest."""
+    console.print()
+    for sentence in report.findings:
+        console.print(f"- {sentence}")
+    for table in report.lead_tables or [report.class_table]:
+        show_table(table)
+    console.print(f"\nThe report is {out / 'report.html'}. {NOTICE}")

@@ -1,4 +1,4 @@
-"""The demo: the shipped model on a synthetic ward whose sepsis changes its look halfway through."""
+"""The demo: the shipped model on a synthetic ward whose sepsis changes its look partway through."""
 
 from __future__ import annotations
 
@@ -7,17 +7,21 @@ from dataclasses import replace
 import numpy as np
 
 from coverwatch.datasets.training import labelled_stays
-from coverwatch.model.folder import Calibration, Model
+from coverwatch.model.folder import Model
 from coverwatch.model.stays import embed, stack
-from coverwatch.simulation.timeline import Schedule, Timeline
+from coverwatch.model.storage import Calibration
+from coverwatch.simulation.scenario import parse_shift
+from coverwatch.simulation.schedule import Schedule
+from coverwatch.simulation.timeline import Timeline
 from coverwatch.simulation.ward import synthetic_ward
 
 STAYS = 6_000
-SHIFT_AT = STAYS // 2
+SHIFT_AT = 2_400
+SHIFT = parse_shift("switch signs to=masked name=the signs of sepsis are masked in new patients")
 
 
 def demo_timeline(model: Model, seed: int) -> Timeline:
-    return Timeline(synthetic_ward(STAYS, seed, SHIFT_AT), model.variables, Schedule(seed=seed))
+    return Timeline(synthetic_ward(STAYS, seed, SHIFT_AT), model.variables, Schedule(seed=seed), [SHIFT])
 
 
 def calibrated_on_ward(model: Model, seed: int) -> Model:

@@ -13,11 +13,10 @@ from coverwatch.evaluation.replay import Run
 FILES = ("predictions.parquet", "alerts.jsonl", "summary.json", "report.html")
 
 
-def claim(folder: Path, overwrite: bool) -> None:
-    """Make sure, before the work is done, that a run can be written here and that nothing is lost by it."""
+def check_free(folder: Path, overwrite: bool) -> None:
+    """Make sure, before the work is done, that nothing is lost by writing a run here."""
     if not overwrite and any((folder / name).exists() for name in FILES):
         raise CoverwatchError(f"{folder} already holds a run; choose another --out")
-    folder.mkdir(parents=True, exist_ok=True)
 
 
 def holds_synthetic_run(folder: Path) -> bool:
@@ -28,8 +27,13 @@ def holds_synthetic_run(folder: Path) -> bool:
 
 
 def write_run(folder: Path, run: Run, summary: Mapping[str, Any], report: str) -> None:
-    predictions, alerts, figures, page = (folder / name for name in FILES)
+    predictions, alerts = (folder / name for name in FILES[:2])
     run.predictions.write_parquet(predictions, metadata={"synthetic": json.dumps(summary["synthetic"])})
     alerts.write_text("".join(alert.model_dump_json() + "\n" for alert in run.alerts), encoding="utf-8")
+    write_summary(folder, summary, report)
+
+
+def write_summary(folder: Path, summary: Mapping[str, Any], report: str) -> None:
+    figures, page = (folder / name for name in FILES[2:])
     figures.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n", encoding="utf-8")
     page.write_text(report, encoding="utf-8")

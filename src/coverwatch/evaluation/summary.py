@@ -3,44 +3,36 @@
 from __future__ import annotations
 
 from dataclasses import asdict
-from typing import Any
+from typing import Any, get_args
 
 import polars as pl
 
-from coverwatch.conformal.coverage import Coverage
+from coverwatch.evaluation.periods import Periods
 from coverwatch.evaluation.replay import Run
+from coverwatch.evaluation.response import alerts_before_shift, responses
+from coverwatch.schema.messages import AlertKind
 
 FORMAT = 1
 NOTICE = "Coverwatch is research software, not a medical device."
 
 
-def coverage_of(rows: pl.DataFrame) -> dict[str, Any]:
-    """Coverage over those of these predictions that have a label."""
-    coverage = Coverage()
-    judged = rows.filter(pl.col("label").is_not_null())
-    for _, hours, misses in judged.group_by("stay_id").agg(pl.len(), (~pl.col("covered")).sum()).iter_rows():
-        coverage.add(hours, misses)
-    return {
-        "stays": coverage.stays,
-        "hours": coverage.hours,
-        "coverage": coverage.rate,
-        "coverage_interval": coverage.interval,
-        "mean_set_size": judged["set_size"].mean(),
-    }
-
-
 def auroc(rows: pl.DataFrame, class_name: str) -> float | None:
     """How well the class's probability ranks its hours above the others (Mann and Whitney's U)."""
-    judged = rows.filter(pl.col("label").is_not_null())
-    ranks = judged[f"p_{class_name}"].rank().filter(judged["label"] == class_name)
-    positive, negative = len(ranks), len(judged) - len(ranks)
+    judged = rows.select("label", f"p_{class_name}").drop_nulls("label")
+    own = judged["label"] == class_name
+    positive, negative = int(own.sum()), int((~own).sum())
     if not (positive and negative):
         return None
+    ranks = judged[f"p_{class_name}"].rank().filter(own)
     return (float(ranks.sum()) - positive * (positive + 1) / 2) / (positive * negative)
 
 
 def summarise(run: Run) -> dict[str, Any]:
-    rows, cohort, model = run.predictions, run.timeline.cohort, run.model
+    rows, timeline, cohort, model = run.predictions, run.timeline, run.timeline.cohort, run.model
+    metrics = run.metrics.model_dump(mode="json")
+    for name, figures in metrics["classes"].items():
+        figures["auroc"] = auroc(rows, name)
+    fired = [alert.kind for alert in run.alerts if alert.status == "firing"]
     return {
         "format": FORMAT,
         "notice": NOTICE,
@@ -48,26 +40,33 @@ def summarise(run: Run) -> dict[str, Any]:
         "data": {
             "name": cohort.name,
             "stays": len(cohort),
+            "stays_left_out": timeline.left_out,
             "unlabelled_stays": cohort.stays["label"].null_count(),
             "impossible_values": dict(cohort.dropped.most_common()),
+            "impossible_injected_values": dict(timeline.impossible.most_common()),
             "unknown_columns": list(cohort.unknown),
-            "missing_variables": [name for name in model.variables if name not in cohort.variables],
+            "missing_variables": run.missing_variables,
             "rejected_events": dict(run.rejected),
+            "notes": list(cohort.notes),
         },
-        "model": {"task": model.task.name, "version": model.version, "synthetic": model.synthetic},
+        "model": {
+            "task": model.task.name,
+            "version": model.version,
+            "synthetic": model.synthetic,
+            "calibration_hours": len(model.calibration.classes),
+        },
         "policy": run.policy.model_dump(),
-        "schedule": asdict(run.timeline.schedule),
-        "target": 1 - run.policy.alpha,
-        "predictions": len(rows),
-        "mean_set_size": rows["set_size"].mean(),
-        "empty_share": (rows["set_size"] == 0).mean(),
-        "singleton_share": (rows["set_size"] == 1).mean(),
+        "schedule": asdict(timeline.schedule),
+        "target": run.target,
+        **metrics,
         "poor_fit_share": rows["poor_fit"].mean(),
-        "overall": coverage_of(rows),
-        "classes": {
-            name: {**coverage_of(rows.filter(pl.col("label") == name)), "auroc": auroc(rows, name)}
-            for name in model.task.classes
-        },
+        "incidents": len(fired),
+        "incidents_by_kind": {kind: fired.count(kind) for kind in get_args(AlertKind)},
+        "scenario": [episode.as_json() for episode in timeline.episodes],
+        "alerts_before_shift": alerts_before_shift(run),
+        "shifts": [each.model_dump(mode="json") for each in responses(Periods(run))]
+        if timeline.episodes
+        else [],
+        "sites_on_shared_calibration": run.sites_on_shared_calibration,
         "sites": {name: status.model_dump(mode="json") for name, status in run.sites.items()},
-        "incidents": sum(alert.status == "firing" for alert in run.alerts),
     }

@@ -13,6 +13,8 @@ from coverwatch.schema.tasks import UNJUDGED, Task
 from coverwatch.streaming.predictions import Block
 
 _BLOCKS_PER_FRAME = 256
+_PROTOTYPE_CLASSES = 20
+"""With more classes, two further columns for each would take most of a replay's memory."""
 
 
 class PredictionTable:
@@ -22,23 +24,30 @@ class PredictionTable:
         self._task = task
         self._blocks: list[Block] = []
         self._frames: list[pl.DataFrame] = []
+        self._sets: list[Bools] = []
 
     def add(self, blocks: list[Block]) -> None:
         self._blocks += blocks
         if len(self._blocks) >= _BLOCKS_PER_FRAME:
             self._flush()
 
-    def finish(self, cohort: Cohort) -> pl.DataFrame:
+    def finish(self, cohort: Cohort) -> tuple[pl.DataFrame, Bools]:
+        """The table, and its sets as a matrix with a column for each class."""
         self._flush()
-        key = ["stay_id", "hour"]
-        return (
-            pl.concat(self._frames)
+        key, every = ["stay_id", "hour"], pl.concat(self._frames)
+        # The table may have thousands of columns, so its rows are chosen on a few and gathered once.
+        kept = (
+            every.select(*key, "time")
+            .with_row_index("row")
             .unique(key, keep="last")
             .join(_truth(cohort, self._task), key, how="left")
-            .with_columns(covered=pl.col("prediction_set").list.contains(pl.col("label")))
-            .with_columns(covered=pl.when(pl.col("label").is_not_null()).then("covered"))
             .sort("time", "stay_id")
         )
+        rows, truth = kept["row"].to_numpy(), kept["class"].fill_null(UNJUDGED).to_numpy()
+        sets = np.concatenate(self._sets)[rows]
+        label = pl.Series([*self._task.classes, None]).gather(truth)
+        covered = pl.when(label.is_not_null()).then(pl.Series(sets[np.arange(len(rows)), truth]))
+        return every[rows].with_columns(label=label, covered=covered), sets
 
     def _flush(self) -> None:
         blocks, self._blocks = self._blocks, []
@@ -57,6 +66,7 @@ class PredictionTable:
         issues = [issue for block in blocks for issue in block.issues]
         sets = np.concatenate([block.sets for block in blocks])
         seconds = pl.Series([issue.time for issue in issues], dtype=pl.Int64)
+        with_prototypes = blocks[0].recall and len(classes) <= _PROTOTYPE_CLASSES
         frame = {
             "stay_id": [id_ for block in blocks for id_ in block.stay_ids],
             "site": spread("site"),
@@ -68,12 +78,13 @@ class PredictionTable:
             "poor_fit": np.concatenate([block.poor_fit for block in blocks]),
             "guarantee": spread("thresholds.guarantee"),
             "shared_calibration": pl.Series([any(b.thresholds.shared) for b in blocks]).gather(block_of_row),
-            **(by_class("prototype", "recall.prototypes") if blocks[0].recall else {}),
-            **(by_class("attention", "recall.attention") if blocks[0].recall else {}),
+            **(by_class("prototype", "recall.prototypes") if with_prototypes else {}),
+            **(by_class("attention", "recall.attention") if with_prototypes else {}),
             "model_version": spread("model_version"),
             "memory_version": spread("memory_version"),
             "thresholds_version": spread("thresholds.version"),
         }
+        self._sets.append(sets)
         self._frames.append(pl.DataFrame(frame))
 
 
@@ -81,7 +92,8 @@ def _named_sets(sets: Bools, classes: tuple[str, ...]) -> pl.Series:
     """Few sets are distinct, so each is spelt out once."""
     packed = np.packbits(sets, axis=1)
     _, first, which = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
-    names = [[classes[k] for k in np.flatnonzero(members)] for members in sets[first]]
+    spelt = np.array(classes, object)
+    names = [spelt[members].tolist() for members in sets[first]]
     return pl.Series(names, dtype=pl.List(pl.String)).gather(which)
 
 
@@ -97,6 +109,6 @@ def _truth(cohort: Cohort, task: Task) -> pl.DataFrame:
         {
             "stay_id": cohort.stays["stay_id"].gather(np.repeat(np.arange(len(cohort)), cohort.lengths)),
             "hour": cohort.hours.astype(np.int64),
-            "label": pl.Series([*task.classes, None]).gather(classes),
+            "class": classes,
         }
     )

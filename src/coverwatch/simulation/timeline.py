@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
 from coverwatch.datasets.cohort import Cohort
+from coverwatch.errors import CoverwatchError
+from coverwatch.schema.catalogue import count_by_variable, drop_impossible
 from coverwatch.schema.events import Admitted, Discharged, Event, Labelled, Reading, pack_rows
 from coverwatch.schema.times import HOUR
+from coverwatch.simulation.case_mix import arrange
+from coverwatch.simulation.faults import Fault, Readings, VariableFault
+from coverwatch.simulation.label_faults import LabelFault, Labels
 from coverwatch.simulation.schedule import START as START
 from coverwatch.simulation.schedule import Schedule as Schedule
+from coverwatch.simulation.shifts import Episode, Shift
 
 _IDLE_STRIDE = 24
 _IDLE_STEPS = 100
@@ -25,33 +31,83 @@ class Timeline:
     one while a stay is open, and else one a day, or a hundred for the whole of a longer stretch.
     """
 
-    def __init__(self, cohort: Cohort, variables: tuple[str, ...], schedule: Schedule) -> None:
-        if schedule.shuffle:
-            cohort = cohort.take(schedule.random("order").permutation(len(cohort)))
+    def __init__(
+        self,
+        cohort: Cohort,
+        variables: tuple[str, ...],
+        schedule: Schedule,
+        shifts: Sequence[Shift] = (),
+        checked: bool = True,
+    ) -> None:
+        """``checked`` drops injected values that cannot be true, as the service does on receipt."""
+        self.left_out = len(cohort)
+        cohort, self.episodes = arrange(cohort, schedule, shifts)
+        self.left_out -= len(cohort)
         self.cohort = cohort
+        """The stays that are admitted, in that order, with their true values and labels."""
         self.variables = variables
         self.schedule = schedule
         self.admitted = schedule.admissions(len(cohort))
         self.discharged = self.admitted + (cohort.hours[cohort.offsets[1:] - 1].astype(np.int64) + 1) * HOUR
-        self._due, self._lost = schedule.labels(self.discharged)
-        self.end = int(self._due.max())
-        self._stay_of_row = np.repeat(np.arange(len(cohort)), cohort.lengths)
-        self._times = self.admitted[self._stay_of_row] + cohort.hours.astype(np.int64) * HOUR
+        self._labels = self._faulty_labels()
+        self._readings = self._faulty_readings()
+        self.end = int(self._labels.due.max())
+        self.impossible: Counter[str] = Counter()
+        """How many injected values were dropped, by variable."""
+        self._dropped: dict[int, dict[str, str]] = {}
+        if checked and any(isinstance(shift, VariableFault) for shift in shifts):
+            self._drop_impossible()
+
+    def _faulty_labels(self) -> Labels:
+        stays = self.cohort.stays
+        due, lost = self.schedule.labels(self.discharged)
+        labels = Labels(
+            self.cohort, due.copy(), lost, stays["label"].to_list(), stays["onset_hour"].to_list()
+        )
+        for episode in self.episodes:
+            if isinstance(fault := episode.shift, LabelFault):
+                fault.apply(labels, episode.strength(due), self._random(episode))
+        return labels
+
+    def _faulty_readings(self) -> Readings:
+        cohort = self.cohort
+        stays = np.repeat(np.arange(len(cohort)), cohort.lengths)
+        times = self.admitted[stays] + cohort.hours.astype(np.int64) * HOUR
+        values = cohort.columns(self.variables)
+        if self.episodes and values is cohort.values:
+            values = values.copy()
+        readings = Readings(self.variables, values, stays, times, np.ones(len(stays), bool))
+        for episode in self.episodes:
+            if isinstance(fault := episode.shift, Fault):
+                fault.apply(readings, episode.strength(times), self._random(episode))
+        if not readings.sent.any():
+            raise CoverwatchError("the outage would leave no reading at all")
+        return readings
+
+    def _random(self, episode: Episode) -> np.random.Generator:
+        return self.schedule.random(f"{episode.shift.describe()} {episode.begins}")
+
+    def _drop_impossible(self) -> None:
+        cells = drop_impossible(self._readings.values, self.variables) & self._readings.sent[:, None]
+        self.impossible = count_by_variable(cells, self.variables)
+        for row, column in np.argwhere(cells).tolist():
+            self._dropped.setdefault(row, {})[self.variables[column]] = "impossible"
 
     def __iter__(self) -> Iterator[tuple[int, list[Event]]]:
-        cohort = self.cohort
+        cohort, readings = self.cohort, self._readings
         ids, sites = (np.array(cohort.stays[column].to_list(), object) for column in ("stay_id", "site"))
-        values = cohort.columns(self.variables)
-        order = np.argsort(self._times, kind="stable")
-        clock_hours, starts = np.unique(self._times[order] // HOUR, return_index=True)
-        readings = dict(zip(clock_hours.tolist(), np.split(order, starts[1:]), strict=True))
+        order = np.argsort(readings.times, kind="stable")
+        order = order[readings.sent[order]]
+        clock_hours, starts = np.unique(readings.times[order] // HOUR, return_index=True)
+        by_hour = dict(zip(clock_hours.tolist(), np.split(order, starts[1:]), strict=True))
         before, after = self._milestones()
-        for hour in self._clock(sorted(readings.keys() | before.keys() | after.keys())):
+        for hour in self._clock(sorted(by_hour.keys() | before.keys() | after.keys())):
             events = before.pop(hour, [])
-            if (rows := readings.get(hour)) is not None:
-                stays = self._stay_of_row[rows]
-                columns = ids[stays], sites[stays], self._times[rows], cohort.hours[rows]
-                events += map(Reading, *(column.tolist() for column in columns), pack_rows(values[rows]))
+            if (rows := by_hour.get(hour)) is not None:
+                stays = readings.stays[rows]
+                columns = ids[stays], sites[stays], readings.times[rows], cohort.hours[rows]
+                values, dropped = pack_rows(readings.values[rows]), map(self._dropped.get, rows.tolist())
+                events += map(Reading, *(column.tolist() for column in columns), values, dropped)
             yield (hour + 1) * HOUR, events + after.pop(hour, [])
 
     def _clock(self, eventful: list[int]) -> Iterator[int]:
@@ -70,14 +126,14 @@ class Timeline:
         """By clock hour: the events that go before its readings, and those that go after."""
         before: dict[int, list[Event]] = defaultdict(list)
         after: dict[int, list[Event]] = defaultdict(list)
-        stays = self.cohort.stays
+        stays, labels = self.cohort.stays, self._labels
         traits = [
             pl.col(name) if name in stays else pl.lit(None).alias(name) for name in ("age", "sex", "unit")
         ]
-        rows = stays.select("stay_id", "site", "label", "onset_hour", *traits).iter_rows()
-        columns = self.admitted, self.discharged, self._due, self._lost
-        for (id_, site, label, onset_hour, *about), admitted, discharged, due, lost in zip(
-            rows, *(column.tolist() for column in columns), strict=True
+        rows = stays.select("stay_id", "site", *traits).iter_rows()
+        columns = (column.tolist() for column in (self.admitted, self.discharged, labels.due, labels.lost))
+        for (id_, site, *about), label, onset_hour, admitted, discharged, due, lost in zip(
+            rows, labels.names, labels.onset_hours, *columns, strict=True
         ):
             before[admitted // HOUR].append(Admitted(id_, site, admitted, *about))
             after[discharged // HOUR].append(Discharged(id_, site, discharged))

@@ -31,7 +31,7 @@ def synthetic_ward(stays: int, seed: int = 0, shift_at: int | None = None) -> Co
     """Stays of 12 to 60 hours, in which sepsis shows as fever, fast pulse and breath, and low pressure.
 
     From stay number ``shift_at`` on, those signs are mostly masked, as drugs can do. A model that relies
-    on them then misses sepsis while every value still looks ordinary.
+    on them then misses sepsis while every value still looks ordinary. The trait ``signs`` says which.
     """
     rng = np.random.default_rng(seed)
     lengths = rng.integers(12, 61, stays)
@@ -58,5 +58,10 @@ def synthetic_ward(stays: int, seed: int = 0, shift_at: int | None = None) -> Co
         label=pl.when("septic").then(pl.lit("sepsis")).otherwise(pl.lit("no_sepsis")),
         onset_hour=pl.when("septic").then("onset"),
     )
-    table = table.with_columns(patient_id="stay_id")
+    masked = np.arange(stays) >= (stays if shift_at is None else shift_at)
+    table = table.with_columns(
+        patient_id="stay_id",
+        unit=pl.Series(rng.choice(["medical", "surgical"], stays)),
+        signs=pl.Series(np.where(masked, "masked", "usual")),
+    )
     return Cohort("synthetic ward", table, tuple(_VARIABLES), offsets, hours, values, synthetic=True)

@@ -31,7 +31,8 @@ def value_ticks(low: float, high: float) -> list[float]:
 def time_ticks(start: datetime, end: datetime, most: int) -> list[tuple[datetime, str]]:
     """Round times of the UTC calendar, each with its label.
 
-    >>> [label for _, label in time_ticks(datetime(2000, 11, 20, tzinfo=UTC), datetime(2001, 2, 9, tzinfo=UTC), 4)]
+    >>> start, end = datetime(2000, 11, 20, tzinfo=UTC), datetime(2001, 2, 9, tzinfo=UTC)
+    >>> [label for _, label in time_ticks(start, end, 4)]
     ['Dec 2000', 'Jan 2001', 'Feb 2001']
     """
     first, last = to_seconds(start), to_seconds(end)

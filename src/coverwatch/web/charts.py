@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
+from itertools import groupby
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -74,6 +76,10 @@ def set_size_chart(
     return _chart(title, points, ticks, "{:.3g}", frame, alerts)
 
 
+def _bound(point: Point, side: int) -> float:
+    return point.interval[side] if point.interval else point.value
+
+
 def _chart(
     title: str,
     points: Sequence[Point],
@@ -86,12 +92,25 @@ def _chart(
     def y(value: float) -> float:
         return round(_TOP + _PLOT * min(max((ticks[-1] - value) / (ticks[-1] - ticks[0]), 0), 1), 1)
 
-    def path(pairs: Iterable[tuple[Point, float]]) -> str:
-        return " ".join(f"{frame.x(point.time)},{y(value)}" for point, value in pairs)
+    def trace(some: Sequence[Point], value: Callable[[Point], float]) -> list[str]:
+        """Through the middle of each period, and level from the first and the last to their outer ends."""
+        pairs = [(some[0].start, some[0]), *((point.time, point) for point in some), (some[-1].end, some[-1])]
+        return [f"{frame.x(time)},{y(value(point))}" for time, point in pairs]
+
+    def pieces(has: Callable[[Point], object]) -> list[list[Point]]:
+        """A line breaks at a shift, or it would seem to fall before it."""
+        phases = groupby(
+            filter(has, points), lambda point: sum(time <= point.time for time, _ in frame.shifts)
+        )
+        return [list(some) for _, some in phases]
+
+    def band(some: Sequence[Point]) -> list[str]:
+        lows, highs = (trace(some, partial(_bound, side=side)) for side in (0, 1))
+        return highs + lows[::-1]
 
     def tip(point: Point) -> str:
         value = f"{point.value:.2f}" if target is None else f"{point.value:.1%}"
-        return f"{point.time:%Y-%m-%d %H:%M}: {value}, from {point.stays:,} stays"
+        return f"{point.start:%Y-%m-%d %H:%M} to {point.end:%m-%d %H:%M}: {value} over {point.stays:,} stays"
 
     # One lane for each kind of alert, however many incidents it has.
     lanes: dict[str, list[tuple[float, float | None, str]]] = {}
@@ -101,7 +120,6 @@ def _chart(
     shifts: dict[float, list[str]] = {}
     for time, words in frame.shifts:
         shifts.setdefault(frame.x(time), []).append(words)
-    lows, highs = ([(p, p.interval[side]) for p in points if p.interval] for side in (0, 1))
     bottom, right = _TOP + _PLOT, frame.width - _RIGHT
     page = templates.get_template("chart.svg").render(
         title=title,
@@ -117,9 +135,9 @@ def _chart(
             for t, text in time_ticks(frame.start, frame.end, (right - _LEFT) // _TICK_ROOM)
         ],
         target=target and y(target),
-        band=path(highs + lows[::-1]),
-        line=path((point, point.value) for point in points),
-        frozen=path((point, point.frozen) for point in points if point.frozen is not None),
+        bands=map(band, pieces(lambda point: point.interval)),
+        lines=[trace(some, lambda point: point.value) for some in pieces(bool)],
+        frozen=[trace(some, lambda p: p.frozen or 0) for some in pieces(lambda p: p.frozen is not None)],
         dots=[(frame.x(point.time), y(point.value), tip(point)) for point in points],
         shifts=shifts,
         lanes=[

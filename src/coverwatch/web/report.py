@@ -67,7 +67,11 @@ def _charts(report: Report) -> list[tuple[str, list[tuple[str, Markup]]]]:
     """Under each heading, a chart for each course, all on one scale."""
     courses = report.courses
     frame = Frame(report.start, report.end, report.shifts, WIDE if len(courses) == 1 else NARROW)
-    names = [ALL_CLASSES, *classes_by_concern(courses, report.target)]
+    gaps = {alert.class_name for course in courses for alert in course.alerts if alert.kind == "coverage_gap"}
+    names = [
+        ALL_CLASSES,
+        *sorted(classes_by_concern(courses, report.target), key=lambda name: name not in gaps),
+    ]
     rows = []
     for name in [name for name in names if any(name in c.coverage for c in courses)][:MAX_CLASS_CHARTS]:
         title = f"Coverage of {name or 'all classes together'}"

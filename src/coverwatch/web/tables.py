@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from coverwatch.evaluation.course import Course
-from coverwatch.streaming.status import Figures
+from coverwatch.evaluation.course import Course, Figures
 
 BELOW = "below target"
 FIGURES = ("Stays", "Hours", "Coverage", "95% interval", "Set size", "")
