@@ -42,7 +42,7 @@ def certificates(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def kafka(tmp_path_factory, certificates):
-    yield from running(Kafka(tmp_path_factory.mktemp("kafka"), certificates=certificates))
+    yield from running(Kafka(tmp_path_factory.mktemp("kafka"), certificates=certificates, proxied=True))
 
 
 @pytest.fixture(scope="session")

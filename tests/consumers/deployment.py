@@ -1,9 +1,6 @@
 """One namespace on real servers, with its workers. The benchmarks use it too."""
 
 import json
-import os
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -14,11 +11,12 @@ from coverwatch.consumers.group import look_up
 from coverwatch.consumers.service import Service
 from coverwatch.consumers.settings import Settings
 from coverwatch.consumers.stages import partition_name
-from coverwatch.model.folder import Model
-from coverwatch.producers.topics import create_topics
+from coverwatch.model.outputs import load_model
+from coverwatch.producers.topics import TOPICS, create_topics
 from coverwatch.state.redis_layout import Keys
 from coverwatch.state.redis_store import RedisStore
 from coverwatch.streaming.views import Views
+from tests.consumers.forking import WorkerProcess
 from tests.servers.process import wait_for
 
 
@@ -32,16 +30,14 @@ class Deployment(ExitStack):
         self.redis = self.enter_context(settings.connect_redis())
         self.admin = self.enter_context(closing(settings.connect_kafka(KafkaAdminClient)))
         self.reader = self.enter_context(closing(settings.connect_kafka(KafkaConsumer, fetch_max_wait_ms=20)))
-        self.producer = self.enter_context(closing(settings.connect_kafka(KafkaProducer, linger_ms=20)))
+        producer = settings.connect_kafka(KafkaProducer, linger_ms=20, metadata_max_age_ms=1000)
+        self.producer = self.enter_context(closing(producer))
 
-    def start(self, *launcher):
-        """A worker in a process of its own. ``launcher`` stands in for ``-m coverwatch``."""
-        log = self.folder / f"worker-{len(self.workers)}.log"
-        variables = {f"COVERWATCH_{name.upper()}": str(value) for name, value in self.options.items()}
-        with log.open("w") as stream:
-            command = [sys.executable, *(launcher or ("-m", "coverwatch")), "serve"]
-            worker = subprocess.Popen(command, env=os.environ | variables, stdout=stream, stderr=stream)
-        worker.log = log
+    def start(self, prepare=None, **changes):
+        """``coverwatch serve`` in a process of its own, which first calls ``prepare``."""
+        options = self.options | changes
+        variables = {f"COVERWATCH_{name.upper()}": str(value) for name, value in options.items()}
+        worker = WorkerProcess(self.folder / f"worker-{len(self.workers)}.log", variables, prepare)
         self.workers.append(worker)
         self.callback(worker.wait)
         self.callback(worker.kill)
@@ -74,6 +70,13 @@ class Deployment(ExitStack):
             [TopicPartition(each["name"], i) for each in described for i in range(len(each["partitions"]))],
         )
 
+    def add_partitions(self, count):
+        """To every topic. It returns once this deployment's producer uses them."""
+        self.admin.create_partitions(dict.fromkeys(map(self.settings.topic, TOPICS), count))
+        wait_for(lambda: len(self.ends(*TOPICS)) == count * len(TOPICS), "the new partitions")
+        inputs = [self.settings.topic(name) for name in ("observations", "labels")]
+        wait_for(lambda: all(len(self.producer.partitions_for(each)) == count for each in inputs), "metadata")
+
     def stored(self, partitions, field="offset"):
         return {
             each: self.redis.hget(self.keys.partition(partition_name(*each)), field) for each in partitions
@@ -96,7 +99,7 @@ class Deployment(ExitStack):
     def _reached(self, ends):
         if self._thread and self._thread.done():
             self._thread.result()
-        if self.workers and not self._thread and all(worker.poll() is not None for worker in self.workers):
+        if self.workers and not self._thread and not any(worker.is_alive() for worker in self.workers):
             raise RuntimeError(f"no worker is left:\n{self.workers[-1].log.read_text()}")
         reached = all(int(offset or 0) >= ends[each] for each, offset in self.stored(ends).items())
         return reached and not self.redis.xlen(self.keys.outbox)
@@ -113,11 +116,15 @@ class Deployment(ExitStack):
         """The topic's messages by id. Copies of one must be the same to the byte."""
         payloads = {}
         for record in self.records(topic):
-            assert payloads.setdefault(json.loads(record.value)["id"], record.value) == record.value
+            first = payloads.setdefault(json.loads(record.value)["id"], record.value)
+            assert first == record.value, "two outputs share an id and differ"
         return {id_: json.loads(payload) for id_, payload in payloads.items()}
 
     def store(self):
         return RedisStore(self.redis, self.settings.namespace)
 
+    def views(self):
+        return Views(load_model(self.settings.model), self.settings.policy, self.store())
+
     def status(self, site):
-        return Views(Model.load(), self.settings.policy, self.store()).status(site)
+        return self.views().status(site)

@@ -1,7 +1,6 @@
-"""Records that come in the wrong order, on the wrong partition, twice, broken or not at all."""
+"""Records that come broken, compressed, in a backlog or not at all."""
 
 import json
-import zlib
 from base64 import b64decode
 from contextlib import closing
 
@@ -18,45 +17,6 @@ from tests.servers.process import wait_for
 
 def reading(stay_id, hour=0, **values):
     return {"stay_id": stay_id, "hour": hour, "values": values or {"HR": 80}}
-
-
-def test_labels_that_overtake_their_observations_and_come_again(deploy, ward):
-    deployment = deploy()
-    with deployment.serving():
-        for topic, key, value in ward.payloads:
-            if topic == "labels":
-                deployment.send(topic, value, key.encode())
-        deployment.drain()
-        assert deployment.status(ward.site).labelled_stays == 0
-        ward.send(deployment)
-        ward.check(deployment)
-        ward.send(deployment)
-        ward.check(deployment)
-
-
-def test_labels_from_a_producer_with_another_partitioner(deploy, ward):
-    deployment = deploy(cached_stays=10)
-    with deployment.serving(), deployment.serving():
-        deployment.wait_for_owners(2)
-        for topic, key, value in ward.payloads:
-            librdkafkas = zlib.crc32(key.encode()) % 2
-            deployment.send(topic, value, key.encode(), librdkafkas if topic == "labels" else None)
-        ward.check(deployment)
-
-
-def test_two_workers_that_both_get_every_stay(deploy, ward):
-    deployment = deploy()
-    with deployment.serving(), deployment.serving():
-        deployment.wait_for_owners(2)
-        for position, (topic, key, value) in enumerate(ward.payloads):
-            deployment.send(topic, value, key.encode(), position % 2)
-        deployment.drain()
-    # Hours that swap places are predicted from other histories, so only the counts can be compared.
-    assert deployment.messages("predictions").keys() >= ward.expected.keys()
-    status = deployment.status(ward.site)
-    assert status.labelled_stays == ward.status.labelled_stays
-    for name, expected in ward.status.classes.items():
-        assert status.classes[name].hours == expected.hours
 
 
 def test_unusable_records_go_to_the_dead_letters_and_the_partition_moves_on(deploy):
@@ -81,6 +41,7 @@ def test_unusable_records_go_to_the_dead_letters_and_the_partition_moves_on(depl
     for (_, value, reason), future in zip(unusable, sent, strict=True):
         letter = DeadLetter(**letters[f"{future.value.topic}:0:{future.value.offset}"])
         assert reason in letter.reason
+        assert letter.sent.timestamp() == future.value.timestamp // 1000
         assert letter.truncated == (len(value or b"") > MAX_MESSAGE_BYTES)
         assert (value and b64decode(letter.value_base64)) == (value and value[:MAX_MESSAGE_BYTES])
     [prediction] = deployment.messages("predictions").values()
@@ -151,19 +112,6 @@ def test_an_idle_topic_keeps_its_worker_and_its_timers(deploy):
     assert deployment.messages("predictions").keys() == {"a/0/0", "a/0/1", "b/0/0"}
 
 
-def test_partitions_that_are_added_are_read(deploy):
-    deployment = deploy(partitions=2, session_seconds=5)
-    with deployment.serving(), deployment.serving():
-        deployment.wait_for_owners(2)
-        topic = deployment.settings.topic("observations")
-        deployment.admin.create_partitions({topic: 3})
-        wait_for(lambda: len(deployment.ends("observations")) == 3, "the new partition")
-        with closing(deployment.settings.connect_kafka(KafkaProducer)) as producer:
-            producer.send(topic, json.dumps(reading("a")).encode(), partition=2).get(30)
-        deployment.drain()
-    assert deployment.messages("predictions").keys() == {"a/0/0"}
-
-
 def test_time_does_not_pass_for_stays_while_their_records_wait(deploy, ward, monkeypatch):
     deployment = deploy(partitions=1)
     ward.send(deployment)
@@ -211,8 +159,8 @@ def test_learning_reaches_the_predictions(deploy, ward):
         deployment.send("observations", reading("newcomer") | {"site": ward.site})
         deployment.drain()
     [home] = [partition_name(*each) for each, end in deployment.ends("outcomes").items() if end]
-    assert deployment.redis.zcard(deployment.keys.timers("receipt", home)) == ward.status.labelled_stays
+    assert deployment.redis.zcard(deployment.keys.timers("receipt", home)) == ward.stays
     newest = deployment.messages("predictions")["newcomer/0/0"]
-    assert newest["thresholds_version"] >= ward.status.labelled_stays
+    assert newest["thresholds_version"] >= ward.stays
     assert newest["memory_version"] > 0
-    assert deployment.status(ward.site).labelled_stays == ward.status.labelled_stays
+    assert deployment.status(ward.site).labelled_stays == ward.stays

@@ -6,10 +6,11 @@ import tempfile
 from pathlib import Path
 
 from tests.servers.process import NotInstalledError, Server, find, free_ports
+from tests.servers.proxy import Proxy
 
 POM = Path(__file__).with_name("pom.xml")
 CACHE = Path(__file__).parents[2] / ".cache"
-PROTOCOLS = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL"
+PROTOCOLS = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,PROXIED:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL"
 USER, PASSWORD = "monitor", "kafka-test-password"
 
 
@@ -31,12 +32,13 @@ def jars():
 
 
 class Kafka(Server):
-    def __init__(self, folder, *, port=None, certificates=None, properties=None):
+    def __init__(self, folder, *, port=None, certificates=None, properties=None, proxied=False):
         """With ``certificates`` it also listens with mutual TLS, and with SASL over TLS.
 
+        If it is ``proxied``, a client that starts at ``proxy.address`` goes through that proxy throughout.
         ``properties`` replaces the configuration, except for where the data is kept.
         """
-        plain, *others = free_ports(4)
+        plain, behind_proxy, *others = free_ports(5)
         super().__init__(folder, port or plain)
         self.address, self._controller, self.tls_address, self.sasl_address = (
             f"127.0.0.1:{number}" for number in (self.port, *others)
@@ -44,6 +46,16 @@ class Kafka(Server):
         self._properties = properties or self._single_node()
         if certificates:
             self._properties |= self._secured(certificates)
+        self.proxy = Proxy(behind_proxy) if proxied else None
+        if proxied:
+            direct = self._properties["listeners"]
+            self._properties["listeners"] = f"{direct},PROXIED://127.0.0.1:{behind_proxy}"
+            self._properties["advertised.listeners"] = f"{direct},PROXIED://{self.proxy.address}"
+
+    def __exit__(self, *error):
+        super().__exit__(*error)
+        if self.proxy:
+            self.proxy.close()
 
     def _single_node(self):
         return {

@@ -61,12 +61,6 @@ def test_lists_are_ranked_paged_and_cut(store):
     assert (table.count_listed("ward"), table.count_listed("elsewhere")) == (4, 0)
 
 
-def test_a_rank_that_is_not_a_number_is_refused(store):
-    with pytest.raises(ValueError, match="NaN"):
-        store.edit(lambda: notes(store).put({"a": Note(place=("ward", math.nan))}))
-    assert notes(store).listed("ward") == []
-
-
 def test_timers_and_lists_follow_any_sequence_of_changes(store):
     table, expected, chance = notes(store), {}, random.Random(0)
     for now in range(250):

@@ -1,7 +1,10 @@
 """What only a store that is shared has to get right."""
 
+import math
+
 import pytest
 
+from coverwatch.state.redis_meta import Stamp
 from coverwatch.state.redis_outbox import Outbox
 from coverwatch.state.redis_store import ConflictError, FencedError, RedisStore
 from tests.state.note import Note, notes
@@ -96,6 +99,30 @@ def test_a_timer_follows_its_partition_even_when_an_edit_sets_it(owning):
     dashboard.edit(lambda: notes(dashboard).put({"b": Note(due=5), "homeless": Note(due=5)}))
     assert notes(owning("in:0")).due(5).keys() == {"homeless"}
     assert notes(owning("in:1")).due(5).keys() == {"a", "b", "homeless"}
+
+
+def test_a_rank_that_is_not_a_number_is_refused_before_anything_is_written(owning):
+    store = owning()
+    with pytest.raises(ValueError, match="NaN"):
+        store.edit(lambda: notes(store).put({"a": Note(), "b": Note(place=("ward", math.nan))}))
+    assert notes(store).peek(["a"]) == {}
+
+
+def test_no_step_commits_on_a_redis_that_went_back_or_in_a_generation_that_is_over(owning, client, namespace):
+    idle, busy = owning("in:0"), owning("in:1")
+    kept, lost = (busy.commit({}, MESSAGES).stamp for _ in range(2))
+    assert not busy.meta.renew_if_behind(lost)
+    client.hset(f"{namespace}:meta", "serial", kept.serial)
+    with pytest.raises(FencedError):
+        busy.commit({}, MESSAGES)
+
+    generation = busy.meta.renew_if_behind(lost)
+    assert not busy.meta.renew_if_behind(lost)
+    with pytest.raises(ConflictError):
+        idle.commit({}, MESSAGES)
+    assert idle.commit({}, MESSAGES).stamp.generation == generation > 0
+    forgotten = Stamp(generation - 1, 1)
+    assert idle.meta.undone({kept, lost, forgotten}) == {lost, forgotten}
 
 
 def test_a_listing_that_is_unchanged_is_not_written(owning, client):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 import signal
 from typing import Any
 
 import click
 
 from coverwatch.cli.connection import kafka_options, load_settings, redis_options
+from coverwatch.cli.logs import log_option
 from coverwatch.cli.options import policy_options
 
 
@@ -16,6 +16,7 @@ from coverwatch.cli.options import policy_options
 @policy_options
 @kafka_options
 @redis_options
+@log_option
 @click.option(
     "--accept-loss",
     is_flag=True,
@@ -44,5 +45,4 @@ def serve(**options: Any) -> None:
     from coverwatch.consumers.service import Service
 
     torch.set_num_threads(1)  # More cores are used by more workers.
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO, force=True)
     Service(settings).run(lambda: bool(signals))

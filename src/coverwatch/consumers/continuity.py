@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import logging
-import time
-from contextlib import closing, suppress
+from contextlib import closing
 
-from kafka import KafkaAdminClient, OffsetAndMetadata, TopicPartition
-from kafka.errors import CoordinatorLoadInProgressError, CoordinatorNotAvailableError, NotCoordinatorError
+from kafka import KafkaAdminClient, TopicPartition
 from redis import Redis
 
 from coverwatch.consumers.group import INPUTS, Offsets
+from coverwatch.consumers.registry import Registry
 from coverwatch.consumers.settings import Settings
 from coverwatch.consumers.stages import partition_name
+from coverwatch.consumers.traces import newest_mirrored, newest_published
 from coverwatch.errors import CoverwatchError
-from coverwatch.state.redis_meta import Meta
+from coverwatch.model.outputs import AnyModel
+from coverwatch.state.redis_meta import Meta, Stamp
+from coverwatch.state.redis_store import FencedError
 
 log = logging.getLogger(__name__)
-
-COORDINATOR_SECONDS = 60
 
 CHANGEABLE = {
     "revise_after_minutes",
@@ -27,38 +27,36 @@ CHANGEABLE = {
     "correction_days",
     "lesson_days",
     "refresh",
+    "approval_sites",
 }
 """Settings that only say what to do next, and when. Nothing that has been counted depends on them."""
 
 
-def _group_offsets(admin: KafkaAdminClient, group: str) -> dict[TopicPartition, OffsetAndMetadata]:
-    # A new cluster makes its coordinator when it is first asked for, and the admin client does not wait.
-    deadline = time.monotonic() + COORDINATOR_SECONDS
-    while time.monotonic() < deadline:
-        with suppress(CoordinatorLoadInProgressError, CoordinatorNotAvailableError, NotCoordinatorError):
-            return dict(admin.list_group_offsets(group)[group])
-        time.sleep(0.2)
-    raise CoordinatorNotAvailableError
-
-
 class Continuity:
-    def __init__(self, settings: Settings, model_version: str, client: Redis) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, model: AnyModel, client: Redis) -> None:
+        self._settings, self._model = settings, model
         self._meta = Meta(client, settings.namespace)
+        self.registry = Registry(client, settings.namespace)
         policy = settings.policy.model_dump(mode="json")
-        self._identity = {"model": model_version} | {name: str(value) for name, value in policy.items()}
-        self.reached: Offsets = {}
-        """Offsets that Redis is known to have held."""
+        self._identity = {"model": model.version} | {name: str(value) for name, value in policy.items()}
+        self.newest = Stamp()
+        """The newest commit that Redis is known to have held."""
+
+    def witness(self, stamp: Stamp) -> None:
+        self.newest = max(self.newest, stamp)
+
+    def read_outputs(self) -> None:
+        """Run whenever Redis may have restarted unseen: a worker that died with it has left only these."""
+        self.witness(newest_published(self._settings))
 
     def check_servers(self) -> None:
         """Run before claiming partitions."""
-        # Kafka's copy is read before Redis's offsets, so it is ahead of them only if Redis went back.
+        group = self._settings.namespace
+        # Kafka is read before Redis, so it is ahead only if Redis went back.
         with closing(self._settings.connect_kafka(KafkaAdminClient)) as admin:
-            group = self._settings.namespace
-            for partition, copy in _group_offsets(admin, group).items():
-                self.reached[partition] = max(self.reached.get(partition, 0), copy.offset)
+            self.witness(newest_mirrored(admin, group))
             topics = admin.describe_topics([self._settings.topic(name) for name in INPUTS])
-        if any(self.reached.values()) and not self._meta.exists():
+        if self.newest > Stamp() and not self._meta.exists():
             self._loss(
                 f"Redis has no state for {group!r}, yet Kafka shows that records were consumed: it has been "
                 "emptied, or is another server",
@@ -67,6 +65,7 @@ class Continuity:
             )
         self._check_identity()
         self._check_topics({f"topic:{each['name']}": str(each["topic_id"]) for each in topics})
+        self.registry.record(self._model, self._settings.policy)
 
     def _check_identity(self) -> None:
         recorded = self._meta.differences(self._identity)
@@ -91,20 +90,18 @@ class Continuity:
             )
             self._meta.forget_offsets(topic)
             self._meta.replace({fact: ids[fact]})
-            self.reached = {each: offset for each, offset in self.reached.items() if each.topic != topic}
 
     def resume(self, stored: Offsets, beginnings: Offsets, ends: Offsets) -> Offsets:
         """Where to read from, given the offsets that Redis had for the partitions just claimed."""
-        offsets = {each: self._within(each, stored[each], beginnings[each], ends[each]) for each in stored}
-        if behind := sum(max(self.reached.get(each, 0) - offset, 0) for each, offset in offsets.items()):
+        if not self._meta.exists():
+            raise FencedError  # It was emptied just now. The next check says so.
+        if generation := self._meta.renew_if_behind(self.newest):
             log.warning(
-                "Redis has gone back by %s records, as after a restore. They will be read again, and what is "
-                "issued from now on carries a new generation header.",
-                f"{behind:,}",
+                "Redis has gone back, as after a restore. What it has lost will be read again from Kafka, "
+                "and what is issued from now on is of generation %s.",
+                generation,
             )
-            self._meta.begin_generation()
-        self.reached = dict(offsets)
-        return offsets
+        return {each: self._within(each, stored[each], beginnings[each], ends[each]) for each in stored}
 
     def _within(self, partition: TopicPartition, offset: int, beginning: int, end: int) -> int:
         if beginning <= offset <= end:

@@ -16,6 +16,7 @@ from kafka.structs import MemberState
 from coverwatch.consumers.settings import Settings
 from coverwatch.consumers.stages import Record
 from coverwatch.producers.settings import REQUEST_SECONDS
+from coverwatch.state.redis_meta import Stamp
 
 INPUTS = ("observations", "labels", "outcomes")
 
@@ -117,9 +118,9 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     def ends(self) -> Offsets:
         return look_up(self._consumer.end_offsets, self.partitions)
 
-    def mirror(self, offsets: Offsets, *, wait: bool = False) -> None:
+    def mirror(self, offsets: Offsets, stamp: Stamp, *, wait: bool = False) -> None:
         """Copy Redis's offsets to Kafka, for tools that show lag and to notice if Redis loses them."""
-        copies = {partition: OffsetAndMetadata(offset, "", -1) for partition, offset in offsets.items()}
+        copies = {each: OffsetAndMetadata(offset, str(stamp), -1) for each, offset in offsets.items()}
         if wait:
             self._consumer.commit(copies, timeout_ms=2000)
         else:

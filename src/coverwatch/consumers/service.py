@@ -50,9 +50,10 @@ class Service:
         self._settings = settings
         self._client = client = settings.connect_redis()
         model, policy, namespace = load_model(settings.model), settings.policy, settings.namespace
-        self._continuity = Continuity(settings, model.version, client)
+        self._continuity = Continuity(settings, model, client)
         try:
             create_topics(settings)
+            self._continuity.read_outputs()
             self._continuity.check_servers()
             check_safety(client)
         except (kafka.errors.KafkaError, redis.exceptions.RedisError) as error:
@@ -69,7 +70,7 @@ class Service:
         said, said_at = "", 0.0
         while not stopping():
             try:
-                self._work(stopping)
+                self._work(stopping, after_fault=bool(said))
             except _LASTING as error:
                 raise CoverwatchError(_describe(error)) from None
             except _FAULTS as error:
@@ -82,8 +83,10 @@ class Service:
                 time.sleep(RETRY_SECONDS)
         log.info("Stopped.")
 
-    def _work(self, stopping: Callable[[], bool]) -> None:
+    def _work(self, stopping: Callable[[], bool], after_fault: bool) -> None:
         self._client.ping()  # Joining shakes up the whole group, so it waits until Redis is back.
+        if after_fault:
+            self._continuity.read_outputs()
         outbox = Outbox(self._client, self._settings.namespace)
         with closing(Publisher(self._settings)) as publisher, closing(Group(self._settings)) as group:
             Worker(self._stages, group, publisher, outbox, self._continuity).run(stopping)

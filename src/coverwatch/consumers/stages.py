@@ -11,18 +11,24 @@ from typing import ClassVar, Protocol
 
 from coverwatch.errors import CoverwatchError
 from coverwatch.model.outputs import AnyModel
+from coverwatch.producers.publisher import STAMP_HEADER
 from coverwatch.schema.events import Event, Topic
 from coverwatch.schema.messages import MAX_MESSAGE_BYTES, Alert, DeadLetter
 from coverwatch.schema.times import to_datetime
+from coverwatch.state.redis_meta import Stamp
 from coverwatch.state.redis_outbox import Message
 from coverwatch.state.redis_store import RedisStore
 from coverwatch.streaming.decoding import Decoder
+from coverwatch.streaming.incidents import Incidents
 from coverwatch.streaming.notes import Note
 from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.sites import SiteEngine
 from coverwatch.streaming.stays import StayEngine, StayOutput
 
 MAX_KEY_BYTES = 1_024
+
+_YEAR_10000 = 253_402_300_800
+"""A timestamp in the wrong unit can lie past any date."""
 
 
 class Record(Protocol):
@@ -34,10 +40,16 @@ class Record(Protocol):
     timestamp: int
     key: bytes | None
     value: bytes | None
+    headers: list[tuple[str, bytes | None]]
 
 
 def partition_name(topic: str, partition: int) -> str:
     return f"{topic}:{partition}"
+
+
+def stamp_of(record: Record) -> Stamp:
+    """Of the commit that issued it."""
+    return Stamp.parse(dict(record.headers).get(STAMP_HEADER))
 
 
 @dataclass
@@ -67,11 +79,12 @@ class Stage(ABC):
             partition=record.partition,
             offset=record.offset,
             time=to_datetime(now),
+            sent=to_datetime(sent) if 0 < (sent := record.timestamp // 1000) < _YEAR_10000 else None,
             reason=reason,
             key_base64=None if record.key is None else b64encode(key[:MAX_KEY_BYTES]).decode(),
             value_base64=None if record.value is None else b64encode(value[:MAX_MESSAGE_BYTES]).decode(),
             truncated=len(key) > MAX_KEY_BYTES or len(value) > MAX_MESSAGE_BYTES,
-        )
+        ).of_generation(self.store.stamp.generation)
         self.store.count({"dead_letters": 1})
         return "dead-letters", letter.id, letter.model_dump_json().encode()
 
@@ -100,12 +113,17 @@ class StayStage(Stage):
         refused += [(sources[position], reason) for position, reason in output.rejected]
         latest = {event.stay_id: record for event, record in zip(events, sources, strict=True)}
         return Result(
-            _stay_messages(output) + [self.reject(record, reason, now) for record, reason in refused],
+            self._messages(output) + [self.reject(record, reason, now) for record, reason in refused],
             {stay_id: partition_name(record.topic, record.partition) for stay_id, record in latest.items()},
         )
 
     def tick(self, now: int) -> Result:
-        return Result(_stay_messages(self._engine.tick(now)))
+        return Result(self._messages(self._engine.tick(now)))
+
+    def _messages(self, output: StayOutput) -> list[Message]:
+        predictions = output.predictions.messages(self.store.stamp.generation)
+        messages: list[Message] = [("predictions", key, value) for key, value in predictions]
+        return messages + [("outcomes", note.site, note.encode()) for note in output.notes]
 
 
 class SiteStage(Stage):
@@ -116,32 +134,40 @@ class SiteStage(Stage):
     def __init__(self, model: AnyModel, policy: Policy, store: RedisStore) -> None:
         super().__init__(store)
         self._engine = SiteEngine(model, policy, store)
+        self._incidents = Incidents(store).table
 
     def step(self, records: Sequence[Record], now: int) -> Result:
         outcomes: defaultdict[str, list[Note]] = defaultdict(list)
         messages = []
-        for record in records:
+        for record in self._standing(records):
             try:
                 outcomes[partition_name(record.topic, record.partition)].append(Note.decode(record.value))
             except CoverwatchError as error:
                 messages.append(self.reject(record, str(error), now))
         for partition, some in outcomes.items():
             with self.store.working_on(partition):
-                messages += _alert_messages(self._engine.step(some, now))
+                messages += map(self._message, self._engine.step(some, now))
         return Result(messages)
 
     def tick(self, now: int) -> Result:
-        messages = []
+        messages: list[Message] = []
         for partition in self.store.offsets:
             with self.store.working_on(partition):
-                messages += _alert_messages(self._engine.tick(now))
+                messages += map(self._message, self._engine.tick(now))
         return Result(messages)
 
+    def _standing(self, records: Sequence[Record]) -> Sequence[Record]:
+        """Less those from commits that a restore undid. Their stays will be judged again, maybe otherwise."""
+        if not (generation := self.store.stamp.generation):
+            return records
+        stamps = [stamp_of(record) for record in records]
+        undone = self.store.meta.undone({stamp for stamp in stamps if stamp.generation < generation})
+        return [record for record, stamp in zip(records, stamps, strict=True) if stamp not in undone]
 
-def _stay_messages(output: StayOutput) -> list[Message]:
-    messages: list[Message] = [("predictions", key, value) for key, value in output.predictions.messages()]
-    return messages + [("outcomes", outcome.site, outcome.encode()) for outcome in output.notes]
-
-
-def _alert_messages(alerts: Sequence[Alert]) -> list[Message]:
-    return [("alerts", alert.site, alert.model_dump_json().encode()) for alert in alerts]
+    def _message(self, alert: Alert) -> Message:
+        """The engine knows nothing of generations, so the copy that it keeps for notifiers is marked here."""
+        text = alert.of_generation(self.store.stamp.generation).model_dump_json()
+        incidents = self._incidents.get([alert.incident])
+        setattr(incidents[alert.incident], alert.status, text)
+        self._incidents.put(incidents)
+        return "alerts", alert.site, text.encode()

@@ -32,6 +32,7 @@ from coverwatch.state.redis_store import ConflictError, FencedError
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 1
+REPORT_SECONDS = 5
 REMIND_SECONDS = 60
 
 
@@ -57,7 +58,7 @@ class Worker:
         self._stages = list(dict.fromkeys(stages.values()))
         self._group, self._publisher, self._outbox, self._continuity = group, publisher, outbox, continuity
         self._mark: _Mark | None = None
-        self._next_tick = self._next_reminder = 0.0
+        self._next_tick = self._next_report = self._next_reminder = 0.0
 
     def run(self, stopping: Callable[[], bool]) -> None:
         group = self._group
@@ -73,7 +74,7 @@ class Worker:
                 self._tick()
         if not group.reassigned:
             with suppress(KafkaError):
-                group.mirror(self._offsets(), wait=True)
+                group.mirror(self._offsets(), self._continuity.newest, wait=True)
 
     def _commit(self, stage: Stage, offsets: Offsets, work: Callable[[], Result]) -> None:
         try:
@@ -84,12 +85,12 @@ class Worker:
         except Exception as error:
             stage.store.rollback()
             raise _BugError(error) from None
-        self._continuity.reached = self._offsets()
+        self._continuity.witness(stage.store.stamp)
         if entry:
             self._deliver(entry)
 
     def _deliver(self, entry: Entry) -> None:
-        self._publisher.publish(entry.messages, entry.generation)
+        self._publisher.publish(entry.messages, entry.stamp)
         self._outbox.remove(entry)
 
     def _take_over(self) -> None:
@@ -103,7 +104,7 @@ class Worker:
             self._deliver(entry)
         offsets = self._continuity.resume(self._offsets(), beginnings, group.ends())
         group.start_at(offsets)
-        self._mark = None
+        self._mark, self._next_report = None, 0.0
         log.info("Reading %s.", ", ".join(partition_name(*each) for each in offsets) or "no partitions")
 
     def _consume(self, stage: Stage, records: Sequence[Record]) -> None:
@@ -137,14 +138,19 @@ class Worker:
     def _tick(self) -> None:
         group = self._group
         self._next_tick = time.monotonic() + TICK_SECONDS
-        mark = self._mark = self._mark or _Mark(int(time.time()), group.ends())
+        earlier = self._mark
+        mark = self._mark = earlier or _Mark(int(time.time()), group.ends())
         positions = group.positions()
         if all(positions[partition] >= end for partition, end in mark.ends.items()):
             self._mark = None
             for stage in self._stages:
                 if stage.store.offsets:
                     self._fire_timers(stage, positions, mark.time)
-        group.mirror(self._offsets())
+        group.mirror(self._offsets(), self._continuity.newest)
+        if time.monotonic() >= self._next_report:
+            self._next_report = time.monotonic() + REPORT_SECONDS
+            ends = group.ends() if mark is earlier else mark.ends
+            self._continuity.registry.report({each: ends[each] - positions[each] for each in ends})
 
     def _fire_timers(self, stage: Stage, positions: Offsets, now: int) -> None:
         """If this fails, the timers are still set, and records are still served."""

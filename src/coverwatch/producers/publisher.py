@@ -11,9 +11,11 @@ from kafka.partitioner.default import DefaultPartitioner, murmur2
 
 from coverwatch.producers.settings import REQUEST_SECONDS, KafkaSettings
 from coverwatch.producers.topics import MAX_OUTCOME_BYTES, TOPICS
+from coverwatch.state.redis_meta import Stamp
 from coverwatch.state.redis_outbox import Message
 
 DELIVERY_SECONDS = REQUEST_SECONDS + 5
+STAMP_HEADER = "commit"
 
 _hash = lru_cache(maxsize=1 << 17)(murmur2)
 
@@ -43,10 +45,10 @@ class Publisher:
             metrics_enabled=False,
         )
 
-    def publish(self, messages: Iterable[Message], generation: int = 0) -> None:
+    def publish(self, messages: Iterable[Message], stamp: Stamp | None = None) -> None:
         """Return once all in-sync replicas have every message, or raise a ``KafkaError``."""
         send, topics = self._producer.send, self._topics
-        headers = [("generation", b"%d" % generation)] if generation else None
+        headers = [(STAMP_HEADER, str(stamp).encode())] if stamp else None
         sends = [send(topics[topic], value, key.encode(), headers) for topic, key, value in messages]
         self._producer.flush(DELIVERY_SECONDS)
         # flush() does no more than log a failed send.

@@ -103,12 +103,21 @@ class Label(Input):
         return self
 
 
+def id_suffix(generation: int) -> str:
+    return f"@{generation}" if generation else ""
+
+
 class Output(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     v: Literal[1] = 1
     id: str
-    """The same for a message and for any resend of it."""
+    """The same for a message and for any resend of it, and never for two that differ."""
+    generation: int = 0
+    """Rises when the service's state has gone back, as after a restore, and so messages are issued anew."""
+
+    def of_generation(self, generation: int) -> Self:
+        return self.model_copy(update={"id": self.id + id_suffix(generation), "generation": generation})
 
 
 class Prototype(BaseModel):

@@ -8,7 +8,6 @@ is forgotten, so the step can simply run again.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol, TypeVar
 
@@ -87,10 +86,3 @@ class Store(Protocol):
         It is run again if someone else changed what it had passed to ``get``. It should refuse before it
         changes anything, since a store in memory cannot undo.
         """
-
-
-def listing_of(document: Document) -> Listing | None:
-    listing = document.listing
-    if listing is not None and math.isnan(listing[1]):
-        raise ValueError("a rank cannot be NaN")  # Redis would refuse it halfway through a commit.
-    return listing

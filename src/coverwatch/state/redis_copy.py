@@ -6,6 +6,7 @@ again after a delete or a restore, so a live copy with the stored version is the
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Generic
@@ -84,6 +85,8 @@ class Copy(Generic[D]):
         """Says whether anything changed."""
         if listing == self.listing:
             return False
+        if listing and math.isnan(listing[1]):
+            raise ValueError("a rank cannot be NaN")  # Redis would refuse it halfway through a commit.
         if self.listing and not (listing and listing[0] == self.listing[0]):
             changes.write(b"ZREM", key(self.listing[0]), id_)
         self.listing = listing and (listing[0], float(listing[1]))

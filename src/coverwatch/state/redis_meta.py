@@ -1,15 +1,33 @@
-"""What the state in Redis was made by: the layout, the model, the policy and the topics."""
+"""What the state in Redis was made by: the layout, the model, the policy, the topics and the commits."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Mapping
-from typing import Any
+import re
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 from redis import Redis
 
 from coverwatch.errors import CoverwatchError
-from coverwatch.state.redis_layout import LAYOUT, Keys
+from coverwatch.state.redis_layout import LAYOUT, Keys, script
+
+_STAMP = re.compile(rb"(\d{1,14})\.(\d{1,14})")
+
+
+class Stamp(NamedTuple):
+    """A place in the order of all commits. One that Redis has not reached shows that it has gone back."""
+
+    generation: int = 0
+    serial: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.generation}.{self.serial}"
+
+    @classmethod
+    def parse(cls, text: str | bytes | None) -> Stamp:
+        """Text that someone else wrote counts as the start."""
+        match = _STAMP.fullmatch(text.encode() if isinstance(text, str) else text or b"")
+        return cls(*map(int, match.groups())) if match else cls()
 
 
 class Meta:
@@ -19,7 +37,7 @@ class Meta:
         self._key = self._keys.meta
 
     def exists(self) -> bool:
-        return bool(self._client.exists(self._key))
+        return bool(self._client.hexists(self._key, "layout"))
 
     def differences(self, facts: Mapping[str, str]) -> dict[str, str]:
         """Record the facts that are new. Of the others, return the recorded value of each that differs."""
@@ -44,6 +62,13 @@ class Meta:
         for key in self._client.scan_iter(self._keys.partition(f"{topic}:*"), count=10_000):
             self._client.delete(key)
 
-    def begin_generation(self) -> None:
-        """Mark what is committed from now on. The clock gives the number: a restore undoes a counter."""
-        self._client.hset(self._key, "generation", time.time_ns() // 1_000_000)
+    def undone(self, stamps: Collection[Stamp]) -> set[Stamp]:
+        """Those of these commits, all of past generations, that were lost when Redis went back."""
+        ends = (
+            self._client.hmget(self._key, [f"ended:{each.generation}" for each in stamps]) if stamps else []
+        )
+        return {each for each, end in zip(stamps, ends, strict=True) if each.serial > int(end or 0)}
+
+    def renew_if_behind(self, known: Stamp) -> int:
+        """Begin a new generation and return its number, or return 0 if Redis has this commit."""
+        return int(script(self._client, "generation")([self._key], known))

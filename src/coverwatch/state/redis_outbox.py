@@ -9,6 +9,7 @@ import msgspec
 from redis import Redis
 
 from coverwatch.state.redis_layout import Keys
+from coverwatch.state.redis_meta import Stamp
 
 Message = tuple[str, str, bytes]
 """The topic without its namespace, the key and the value."""
@@ -18,7 +19,7 @@ class Entry(NamedTuple):
     """The messages of one commit."""
 
     id: bytes
-    generation: int
+    stamp: Stamp
     messages: Sequence[Message]
 
 
@@ -37,7 +38,7 @@ class Outbox:
         """The entries that are there now, oldest first. A worker leaves at most one, so there are few."""
         for id_, fields in self._client.xrange(self._key):
             messages = msgspec.msgpack.decode(fields[b"messages"], type=list[Message])
-            yield Entry(id_, int(fields[b"generation"]), messages)
+            yield Entry(id_, Stamp(int(fields[b"generation"]), int(fields[b"serial"])), messages)
 
     def remove(self, entry: Entry) -> None:
         self._client.xdel(self._key, entry.id)

@@ -16,6 +16,7 @@ from coverwatch.errors import CoverwatchError
 from coverwatch.state.contract import D, Loader, T
 from coverwatch.state.redis_copy import Argument, Changes
 from coverwatch.state.redis_layout import Keys, script
+from coverwatch.state.redis_meta import Meta, Stamp
 from coverwatch.state.redis_outbox import Entry, Message, pack
 from coverwatch.state.redis_table import Partitions, RedisTable
 
@@ -27,7 +28,7 @@ class FencedError(Exception):
 
 
 class ConflictError(Exception):
-    """Someone else changed a document that the step had read. The step can run again."""
+    """Someone else changed a document that the step had read, or the generation. The step can run again."""
 
 
 class RedisStore:
@@ -42,6 +43,9 @@ class RedisStore:
         self._owner = b""
         self._partitions = Partitions()
         self._offsets = self._partitions.offsets
+        self.meta = Meta(client, namespace)
+        self.stamp = Stamp()
+        """Of the newest commit that this store knows of. A step's messages are of its generation."""
 
     def table(self, name: str, load: Loader[D]) -> RedisTable[D]:
         if name not in self._tables:
@@ -78,7 +82,9 @@ class RedisStore:
                 transaction.hset(key, "owner", self._owner)
                 transaction.hsetnx(key, "offset", start)
                 transaction.hget(key, "offset")
-            self._offsets.update(zip(starts, map(int, transaction.execute()[2::3]), strict=True))
+            *replies, stamp = transaction.hmget(self._keys.meta, ["generation", "serial"]).execute()
+        self._offsets.update(zip(starts, map(int, replies[2::3]), strict=True))
+        self.stamp = Stamp(*(int(part or 0) for part in stamp))
 
     def commit(
         self,
@@ -137,16 +143,19 @@ class RedisStore:
             changes = self._changes(held, offsets, homes)
             receipt = next(iter(changes.expected)) if held else self._keys.receipt(changes.id)
             header: list[Argument] = [changes.id, self._owner if held else b"", pack(messages), len(held)]
-            verdict, *entry = self._script(
+            verdict, *reply = self._script(
                 [self._keys.meta, self._keys.outbox, receipt, *changes.expected],
-                [*header, *changes.expected.values(), *changes.writes],
+                [*header, *self.stamp, *changes.expected.values(), *changes.writes],
             )
-            if verdict != b"ok":
-                raise FencedError if verdict == b"fenced" else ConflictError
+            if verdict == b"fenced":
+                raise FencedError
+            self.stamp = Stamp(int(reply[0]), int(reply[1]))
+            if verdict == b"conflict":
+                raise ConflictError
             committed = True
         finally:
             self._finish(committed)
-        return Entry(entry[0], int(entry[1]), messages) if messages else None
+        return Entry(reply[2], self.stamp, messages) if messages else None
 
     def _changes(
         self, held: Mapping[str, int], offsets: Mapping[str, int], homes: Mapping[str, str]

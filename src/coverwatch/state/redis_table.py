@@ -119,7 +119,7 @@ class RedisTable(Generic[D]):
         copy.version = changes.id
         fields: list[Argument] = [b"_version", copy.version]
         rearmed = copy.arm(id_, document.due, home, self._timers, changes)
-        relisted = copy.relist(id_(document), self._list, changes)
+        relisted = copy.relist(id_, document.listing, self._list, changes)
         if rearmed or relisted or replaced or id_ in self._fired:
             fields += copy.own_fields()
         dumped = document.dump() if id_ in self._written else {}

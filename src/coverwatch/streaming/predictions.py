@@ -12,7 +12,7 @@ import numpy as np
 
 from coverwatch.model.memory import Recall
 from coverwatch.schema.arrays import Bools, Floats
-from coverwatch.schema.messages import Prediction
+from coverwatch.schema.messages import Prediction, id_suffix
 from coverwatch.schema.times import to_datetime
 from coverwatch.streaming.snapshots import Thresholds
 from coverwatch.streaming.stay import Issue
@@ -46,13 +46,13 @@ class Predictions:
     def __iter__(self) -> Iterator[Prediction]:
         return map(Prediction.model_validate, self._records())
 
-    def messages(self) -> list[tuple[str, bytes]]:
+    def messages(self, generation: int = 0) -> list[tuple[str, bytes]]:
         """The key and JSON of each ``Prediction``, made without building the models."""
         encode = msgspec.json.Encoder().encode
-        return [(record["stay_id"], encode(record)) for record in self._records()]
+        return [(record["stay_id"], encode(record)) for record in self._records(generation)]
 
-    def _records(self) -> Iterator[dict[str, Any]]:
-        classes = self.classes
+    def _records(self, generation: int = 0) -> Iterator[dict[str, Any]]:
+        classes, suffix = self.classes, id_suffix(generation)
         for block in self.blocks:
             thresholds, recall = block.thresholds, block.recall
             guarantees = list(zip(classes, thresholds.guarantees, strict=True))
@@ -73,7 +73,8 @@ class Predictions:
                 nearest = compress(zip(classes, prototypes, attention, strict=False), members)
                 yield {
                     "v": 1,
-                    "id": f"{stay_id}/{issue.hour}/{issue.revision}",
+                    "id": f"{stay_id}/{issue.hour}/{issue.revision}{suffix}",
+                    "generation": generation,
                     "stay_id": stay_id,
                     "site": block.site,
                     "hour": issue.hour,

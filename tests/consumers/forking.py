@@ -1,0 +1,51 @@
+"""Workers forked from a process that has already imported torch, which saves each of them seconds."""
+
+import os
+import sys
+from multiprocessing import get_context
+from pathlib import Path
+
+_FORKS = get_context("forkserver")
+_FORKS.set_forkserver_preload(["coverwatch.cli.main", "coverwatch.consumers.service", "pytest"])
+
+
+def _serve(log, variables, prepare):
+    from coverwatch.cli.main import main
+
+    with log.open("a") as stream:
+        for descriptor in 1, 2:
+            os.dup2(stream.fileno(), descriptor)
+    os.environ.update(variables)
+    if prepare:
+        prepare()
+    sys.argv = ["coverwatch", "serve"]
+    main()
+
+
+class WorkerProcess(_FORKS.Process):
+    def __init__(self, log, variables, prepare=None):
+        super().__init__(target=_serve, args=(log, variables, prepare))
+        self.log = log
+        log.write_text("")
+        self.start()
+
+    def wait(self, seconds=120):
+        """Its exit code, or minus the signal that ended it."""
+        self.join(seconds)
+        if self.exitcode is None:
+            raise TimeoutError(f"the worker is still running:\n{self.log.read_text()}")
+        return self.exitcode
+
+    def said(self, text):
+        return text in self.log.read_text()
+
+    def _stat(self):
+        return Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+
+    @property
+    def cpu_seconds(self):
+        return sum(map(int, self._stat()[11:13])) / os.sysconf("SC_CLK_TCK")
+
+    @property
+    def resident_bytes(self):
+        return int(self._stat()[21]) * os.sysconf("SC_PAGE_SIZE")
