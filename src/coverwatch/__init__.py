@@ -9,11 +9,13 @@ if TYPE_CHECKING:
     from coverwatch.conformal.scores import Score
     from coverwatch.errors import CoverwatchError
     from coverwatch.schema.messages import Admission, Alert, Discharge, Label, Observation, Prediction
+    from coverwatch.streaming.classifier import ClassifierMonitor
     from coverwatch.streaming.monitor import Monitor
 
 __all__ = [
     "Admission",
     "Alert",
+    "ClassifierMonitor",
     "CoverwatchError",
     "Discharge",
     "Label",
@@ -30,6 +32,7 @@ _HOMES = {
     "calibrate": "conformal.batch",
     "measure": "conformal.metrics",
     "CoverwatchError": "errors",
+    "ClassifierMonitor": "streaming.classifier",
     "Monitor": "streaming.monitor",
 }
 

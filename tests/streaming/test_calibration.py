@@ -103,7 +103,7 @@ def test_a_certain_prediction_is_one_class_and_a_flat_one_is_not_empty(takes_pro
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ({"outputs": {"c0": 0.5}}, "add up to 0.5"),
+        ({"outputs": {"c0": 0.5}}, "do not add up to 1"),
         ({"outputs": {"c0": 1.5, "c1": -0.5}}, "between 0 and 1"),
         ({"outputs": {"c0": 0.5, "C0": 0.5}}, "twice"),
         ({"outputs": {"c0": 0.5, "c9": 0.5}}, "the classes are c0, c1, c2"),

@@ -19,7 +19,7 @@ from tests.streaming.forgetful import ForgetfulStore
 def messy_stream(model):
     rng = random.Random(0)
     events = [
-        event for _, hour in Timeline(synthetic_ward(70), model.variables, Schedule(2, 0)) for event in hour
+        event for _, hour in Timeline(synthetic_ward(100), model.variables, Schedule(2, 0)) for event in hour
     ]
     for event in [event for event in events if isinstance(event, Reading) and rng.random() < 0.3]:
         values = (np.frombuffer(event.values, np.float32) * np.float32(0.99)).tobytes()
@@ -52,8 +52,8 @@ def reference(model, messy_stream):
 def test_every_hour_is_predicted_and_judged_once(reference):
     predictions, status = reference
     hours = {(prediction.stay_id, prediction.hour) for prediction in predictions.values()}
-    assert len(hours) == sum(c.hours for c in status.classes.values()) == len(synthetic_ward(70).hours)
-    assert status.labelled_stays == 70
+    assert len(hours) == sum(c.hours for c in status.classes.values()) == len(synthetic_ward(100).hours)
+    assert status.labelled_stays == 100
     assert max(prediction.memory_version for prediction in predictions.values()) > 0
 
 

@@ -86,11 +86,11 @@ def test_a_label_that_cannot_be_used_says_why(monitor, label, cause):
 
 @pytest.mark.parametrize(
     ("settings", "memory", "thresholds"),
-    [({}, 1, 32), ({"frozen": True}, 0, 0), ({"preset": "paper"}, 32, 0)],
+    [({}, 1, 64), ({"frozen": True}, 0, 0), ({"preset": "paper"}, 64, 0)],
 )
 def test_what_labels_change_under_each_policy(new_monitor, settings, memory, thresholds):
     monitor = new_monitor(**settings)
-    for stay in map(str, range(32)):
+    for stay in map(str, range(64)):
         monitor.process(
             [*observations(stay), Discharge(stay_id=stay), Label(stay_id=stay, label="no_sepsis")]
         )

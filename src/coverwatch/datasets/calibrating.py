@@ -12,7 +12,6 @@ from coverwatch.conformal.tuning import Criterion, score_from, tuned
 from coverwatch.datasets.scores import Scores
 from coverwatch.errors import CoverwatchError
 from coverwatch.model.external import OutputsModel
-from coverwatch.model.storage import Calibration
 from coverwatch.schema.arrays import Ints
 from coverwatch.schema.tasks import UNJUDGED
 
@@ -45,12 +44,5 @@ def calibrate_on(
         pooling = Pooling(task.classes, "dgcp" if task.taxonomy else "class", alpha, task.taxonomy)
         chosen, left = tuned(chosen, examples, pooling, rng, temperature == "fit", tune)
         rows = rows[left]
-    # A site's window starts with the last of these stays, which must not be the file's last site or class.
-    found, stay = np.unique(scores.stays[rows], return_inverse=True)
-    shuffled = rng.permutation(len(found))[stay]
-    order = np.argsort(shuffled, kind="stable")
-    kept = Examples(
-        scores.kind, scores.outputs[rows[order]], scores.classes[rows[order]], shuffled[order], None
-    )
-    calibration = Calibration(kept.distances(), kept.classes.astype(np.int16), kept.stays.astype(np.int32))
-    return OutputsModel(task, scores.kind, calibration, chosen)
+    kept = Examples(scores.kind, scores.outputs[rows], scores.classes[rows], scores.stays[rows], None)
+    return OutputsModel.calibrated(task, kept, chosen, rng)

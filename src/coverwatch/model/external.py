@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import safetensors.numpy
 
+from coverwatch.conformal.examples import Examples
 from coverwatch.conformal.scores import OutputKind, Score
 from coverwatch.errors import CoverwatchError
 from coverwatch.model.storage import (
@@ -58,6 +59,17 @@ class OutputsModel:
         """A hash of all that decides a set, given the outputs."""
         about = f"{self.task.model_dump_json()}{self.score.model_dump_json()}{self.kind}"
         return digest(about.encode() + pack(self.calibration._asdict()))[:12]
+
+    @classmethod
+    def calibrated(cls, task: Task, examples: Examples, score: Score, rng: np.random.Generator) -> Self:
+        # A site's window starts with the last of these stays, which must not be all of one site or class.
+        found, stay = np.unique(examples.stays, return_inverse=True)
+        shuffled = rng.permutation(len(found))[stay]
+        kept = examples._replace(stays=shuffled).take(np.argsort(shuffled, kind="stable"))
+        calibration = Calibration(
+            kept.distances(), kept.classes.astype(np.int16), kept.stays.astype(np.int32)
+        )
+        return cls(task, examples.kind, calibration, score)
 
     @classmethod
     def uncalibrated(cls, task: Task, kind: OutputKind) -> Self:

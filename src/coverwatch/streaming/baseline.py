@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
 
 from coverwatch.alerts.set_size import vagueness
+from coverwatch.conformal.draws import draws_for_calibration, draws_for_hours
 from coverwatch.conformal.pools import Pool, Pooling
 from coverwatch.conformal.split import prediction_sets, split_by_stay
 from coverwatch.errors import CoverwatchError
@@ -33,7 +33,7 @@ class Baseline:
         self.pooling = Pooling(
             task.classes, policy.method_for(task), policy.alpha, task.taxonomy, policy.min_class_stays
         )
-        every = self._scores(distances, np.random.default_rng(0).random(len(classes)))
+        every = self._scores(distances, draws_for_calibration(len(classes)))
         scores = every[np.arange(len(classes)), classes]
         # Equation 5 takes every example as independent.
         units = np.arange(len(stays)) if policy.as_paper else stays
@@ -64,19 +64,10 @@ class Baseline:
         self.vagueness = vagueness(self.sets(every[early], values)[0]) if len(stays) else 1.0
 
     def scores(self, distances: Floats, stay_ids: Sequence[str], hours: Sequence[int]) -> Floats:
-        return self._scores(distances, _draws(stay_ids, hours) if self.score.needs_draws else None)
+        return self._scores(distances, draws_for_hours(stay_ids, hours) if self.score.needs_draws else None)
 
     def _scores(self, distances: Floats, draws: Floats | None) -> Floats:
         return (distances if self._as_paper else self.score(distances, draws)).astype(np.float32)
 
     def sets(self, scores: Floats, thresholds: Floats) -> tuple[Bools, Bools]:
         return prediction_sets(scores, thresholds, fill=not self._as_paper)
-
-
-def _draws(stay_ids: Sequence[str], hours: Sequence[int]) -> Floats:
-    """A uniform number for each stay-hour that is the same on every worker and run (SplitMix64's mixer)."""
-    state = np.array([zlib.crc32(id_.encode()) for id_ in stay_ids], np.uint64) << np.uint64(32)
-    state += np.array(hours, np.uint64)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        state = (state ^ state >> np.uint64(shift)) * np.uint64(factor)
-    return state / 2.0**64
