@@ -63,7 +63,7 @@ def test_outputs_that_move_are_noticed_without_a_label(store, monkeypatch):
     firing, resolved = ward.alerts
     assert (firing.kind, firing.variables, resolved.status) == (
         "input_drift",
-        {"p_c1": ["higher"]},
+        {"p_c1": ["higher at admission", "higher some hours in"]},
         "resolved",
     )
     assert firing.time.hour + 24 * (firing.time.day - 1) < (600 + 200) / 20

@@ -17,6 +17,10 @@ from coverwatch.streaming.stay import Stay
 MAX_WATCHED_CLASSES = 32
 """With more classes than this, only the likeliest one's probability is watched."""
 
+_OF_INPUTS = (("higher", "lower"), ("measured more often", "measured less often"))
+_OF_OUTPUTS = tuple((f"higher {when}", f"lower {when}") for when in ("at admission", "some hours in"))
+"""The first and the last of the hours. A mean would let opposite changes cancel."""
+
 
 class Sighter:
     """The signals are each variable's mean and measuring rate, or another model's probabilities."""
@@ -29,12 +33,11 @@ class Sighter:
         # Of two probabilities, one says it all.
         self._classes = slice(len(classes) == 2, None) if len(classes) <= MAX_WATCHED_CLASSES else None
         if self._sees_inputs:
-            names = list(model.variables)
+            names, changes = list(model.variables), _OF_INPUTS
         else:
-            names = [f"p_{name}" for name in classes[self._classes]] if self._classes else ["top probability"]
-        self.signals = [Signal(name, "higher", "lower") for name in names]
-        if self._sees_inputs:
-            self.signals += [Signal(name, "measured more often", "measured less often") for name in names]
+            watched = [f"p_{name}" for name in classes[self._classes]] if self._classes else None
+            names, changes = watched or ["the top probability"], _OF_OUTPUTS
+        self.signals = [Signal(name, *change) for change in changes for name in names]
 
     def sight(self, stay: Stay) -> Sighting:
         head = stay.head
@@ -50,7 +53,7 @@ class Sighter:
             signals = np.concatenate([means, counts / len(values)])
         else:
             every = issued["probabilities"]
-            signals = (every[:, self._classes] if self._classes else every.max(axis=1)).mean(axis=0)
+            signals = (every[:, self._classes] if self._classes else every.max(axis=1))[[0, -1]].ravel()
         return Sighting(
             site=stay.site,
             stay=stay.key,
