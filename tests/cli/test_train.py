@@ -32,6 +32,18 @@ def test_excluded_stays_leave_no_trace_in_the_model(ward, tmp_path):
     assert Model.load(tmp_path / "excluded").version == Model.load(tmp_path / "deleted").version
 
 
+def test_a_users_task_and_labels_are_what_the_model_predicts(ward, tmp_path):
+    (tmp_path / "task.toml").write_text(
+        'name = "delirium"\nclasses = ["clear", "confused"]\nnegative = "clear"'
+    )
+    (tmp_path / "labels.csv").write_text("stay_id,label\n" + "".join(f"p{n},{n % 2}\n" for n in range(70)))
+    result = run(
+        ward, "--task", tmp_path / "task.toml", "--labels", tmp_path / "labels.csv", "--out", tmp_path / "m"
+    )
+    assert "Stays without a label: 10" in result.stderr
+    assert Model.load(tmp_path / "m").task.classes == ("clear", "confused")
+
+
 @pytest.mark.parametrize(("out", "cause"), [(".", "holds no model"), ("p1.psv/model", "is a file")])
 def test_the_destination_is_checked_before_the_data_are_read(ward, out, cause):
     with pytest.raises(CoverwatchError, match=cause):
@@ -42,6 +54,8 @@ def test_the_destination_is_checked_before_the_data_are_read(ward, out, cause):
     ("options", "cause"),
     [
         (["--task", "gout"], "the tasks are sepsis"),
+        (["--task", "mortality"], "no labels for mortality"),
+        (["--region", "West"], "does not give each stay's region"),
         (["--exclude", "9"], "matches no stay"),
         (["--exclude", "*"], "leaves no stay"),
         (["--exclude", "p??"], "10 labelled patients"),

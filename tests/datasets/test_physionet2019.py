@@ -95,8 +95,9 @@ def test_a_bad_file_is_named_with_its_fault(ward, text, cause):
 def test_paths_that_hold_no_cohort(ward, tmp_path):
     with pytest.raises(CoverwatchError, match="no such file"):
         read_cohort(tmp_path / "absent")
+    (tmp_path / "empty").mkdir()
     with pytest.raises(CoverwatchError, match="no data of a known kind"):
-        read_cohort(ward / "README.txt")
+        read_cohort(tmp_path / "empty")
     shutil.copytree(ward, tmp_path / "copy")
     with pytest.raises(CoverwatchError, match="both be the stay"):
         read_cohort(tmp_path)

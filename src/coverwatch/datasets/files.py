@@ -96,8 +96,11 @@ def _members(file: Path) -> list[Member]:
     if not file.name.lower().endswith(_NO_ARCHIVES):
         if tarfile.is_tarfile(file):
             return list(_tar_members(file))
-        if zipfile.is_zipfile(file):
-            archive = zipfile.ZipFile(file)  # closes with its last member
+        # The archive closes with its last member. An Excel workbook is a zip file too.
+        if (
+            zipfile.is_zipfile(file)
+            and "xl/workbook.xml" not in (archive := zipfile.ZipFile(file)).namelist()
+        ):
             return [
                 Member(PurePosixPath(info.filename), info.file_size, info.CRC, partial(archive.open, info))
                 for info in archive.infolist()

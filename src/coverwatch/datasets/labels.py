@@ -16,7 +16,7 @@ from coverwatch.datasets.source import Source
 from coverwatch.datasets.stays import MAX_NAME
 from coverwatch.datasets.table import read_table
 from coverwatch.errors import CoverwatchError
-from coverwatch.schema.tasks import MORTALITY, SEPSIS, Task
+from coverwatch.schema.tasks import DIAGNOSIS, MORTALITY, SEPSIS, Task
 from coverwatch.schema.times import HOUR, MAX_HOUR
 
 STAY_TITLES = ("stay_id", "stay", "icustay_id", "patientunitstayid", "record_id", "encounter_id")
@@ -62,7 +62,7 @@ def _for_task(labels: Labels, task: Task) -> Labels:
     """The labels for a task of the same name, such as that of a model trained elsewhere."""
     spelling = {name.casefold(): name for name in task.classes}
     classes = {name: spelling.get(name.casefold()) for name in labels.task.classes}
-    if not all(classes.values()) and (len(classes) == 2 or not any(classes.values())):
+    if not all(classes.values()) and (labels.task.name != DIAGNOSIS or not any(classes.values())):
         raise CoverwatchError(f"the task {task.name} must have the classes {', '.join(list(classes)[:20])}")
     if task.onset_window and not labels.task.onset_window:
         raise CoverwatchError(f"the task {task.name} has an onset_window, but these labels have no onsets")

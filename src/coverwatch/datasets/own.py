@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from coverwatch.datasets.cells import Table
@@ -12,7 +13,7 @@ from coverwatch.datasets.hourly import hourly_cohort
 from coverwatch.datasets.labels import attach, read_labels, spread
 from coverwatch.datasets.layout import Layout
 from coverwatch.datasets.mapping import Mapping
-from coverwatch.datasets.readings import VARIABLE, Tally, blanks, clean, named
+from coverwatch.datasets.readings import NAMES, VARIABLE, Tally, blanks, clean, named
 from coverwatch.datasets.source import Source
 from coverwatch.datasets.stays import MAX_NAME, STATICS, positions, read_trait, with_statics
 from coverwatch.datasets.table import read_table
@@ -130,8 +131,9 @@ def _long(layout: Layout, rows: pl.DataFrame) -> pl.DataFrame:
 
 def _in_turn(raw: pl.DataFrame) -> pl.DataFrame:
     """Rows that name only their hour are readings of their own, not corrections within one minute."""
-    cell = ("stay", "variable", "second")
-    if not raw.select(cell).is_duplicated().any():
+    series = pl.col("stay").cast(pl.Int64) * len(NAMES) + pl.col("variable").to_physical()
+    cell = series * 2**28 + pl.col("second").cast(pl.Int64)
+    if np.diff(np.sort(raw.select(cell).to_series().to_numpy())).all():
         return raw
     turn = (pl.int_range(pl.len()) * HOUR // pl.len()).over(cell, order_by="value")
     return raw.with_columns(pl.col("second", "taken") + turn)

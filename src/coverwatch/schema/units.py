@@ -119,7 +119,7 @@ def _conversion(unit: str, variable: Variable) -> _Linear | None:
 
 
 def _spelling(unit: str) -> str:
-    text = re.sub("10(?=[³⁶⁹])", "10*", unit.replace("º", "°"))
+    text = re.sub(r"10 ?(?=[³⁶⁹(])", "10*", unit.replace("º", "°"))
     text = unicodedata.normalize("NFKC", text).casefold().replace("μ", "u").replace("micro", "u")
     annotated = re.sub(r"\{[^}]*\}", "", text)  # UCUM: an annotation alone stands for 1
     text = re.sub(r"[\s\[\]()°._]", "", annotated.replace(" per ", "/")) or ("1" if annotated != text else "")
