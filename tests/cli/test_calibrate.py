@@ -12,6 +12,7 @@ from coverwatch.cli.main import main
 from coverwatch.model.folder import SHIPPED
 from coverwatch.model.outputs import OutputsModel, load_model, model_from_bytes
 from tests.conformal.classifier import simulate
+from tests.model.toy import toy_model
 
 CLASSES = ["I21", "I50", "J18", "J44", "A41", "I46"]
 
@@ -84,6 +85,18 @@ def test_every_method_works_from_files(coverwatch, options):
     assert sets["covered"].mean() > 0.85
     assert "Worst subgroup" in printed
     assert ("no guarantee" in printed) == ("top_k" in options)
+
+
+def test_a_trained_model_is_not_overwritten(coverwatch):
+    toy_model().save("trained")
+    assert "would be lost" in coverwatch("calibrate known.csv --out trained")[2]
+    assert load_model("trained").version == toy_model().version
+
+
+def test_a_replay_without_a_model_starts_with_every_class(coverwatch):
+    assert coverwatch("replay new.csv --out run")[0] == 0
+    first = pl.read_parquet("run/predictions.parquet").row(0, named=True)
+    assert (first["prediction_set"], first["guarantee"]) == (CLASSES, "too_few_labels")
 
 
 def test_calibrating_on_the_test_stays_is_pointed_out(coverwatch):

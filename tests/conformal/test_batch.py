@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -125,6 +128,12 @@ def test_a_fitted_temperature_undoes_overconfidence_despite_an_impossible_label(
         assert calibrate(outputs, labels, **settings).score.temperature == pytest.approx(3, rel=0.08)
     with pytest.raises(CoverwatchError, match="makes none"):
         calibrate(outputs, outputs.argmax(axis=1), temperature="fit")
+
+
+def test_the_example_in_the_docs_prints_a_set(capsys):
+    page = (Path(__file__).parents[2] / "docs/sets.md").read_text(encoding="utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    assert "] group False" in capsys.readouterr().out
 
 
 def test_tuning_spends_whole_stays():

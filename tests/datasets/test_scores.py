@@ -76,7 +76,8 @@ def test_labels_that_a_stay_cannot_have_are_refused(write, task, labels, message
 @pytest.mark.parametrize(
     "text",
     [
-        "Scores\n\nStay ID;Hour;P_no_sepsis;P_sepsis;Label\n007;2;0,5;0,5;SEPSIS\n;;;;\n007;1;0,75;0,25;No_Sepsis\n",
+        "Scores\n\nStay ID;Hour;P_no_sepsis;P_sepsis;Label\n"
+        "007;2;0,5;0,5;SEPSIS\n;;;;\n007;1;0,75;0,25;No Sepsis\n",
         "stay_id,hour,p_sepsis,label\n007,1,0.25,no_sepsis\n007,2,0.5,sepsis",
         "stay_id,hour,p_sepsis,label\n007,1.0,0.25,0\n007,2.0,0.5,1",
         "stay_id,hour,p_sepsis,label\n007,1,0.25,FALSE\n007,2,0.5,TRUE",

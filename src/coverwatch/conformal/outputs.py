@@ -27,10 +27,10 @@ def faults(outputs: Floats, kind: OutputKind) -> dict[str, Bools]:
     """
     low, high = (0, 1) if kind == "probabilities" else (-LARGEST, LARGEST)
     found: dict[str, Bools] = {}
-    sound = np.ones(len(outputs), bool)
+    sound: Bools = np.ones(len(outputs), bool)
     if not low <= outputs.min(initial=0) <= outputs.max(initial=0) <= high:
-        finite = np.isfinite(outputs).all(axis=1)
-        sound = ((outputs >= low) & (outputs <= high)).all(axis=1)
+        finite = np.all(np.isfinite(outputs), axis=1)
+        sound = np.all((outputs >= low) & (outputs <= high), axis=1)
         found["an output is missing, NaN or infinite"] = ~finite
         found[f"the {kind} are not between {low:g} and {high:g}"] = finite & ~sound
         outputs = np.where(sound[:, None], outputs, 0)

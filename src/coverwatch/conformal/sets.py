@@ -58,7 +58,8 @@ class Sets:
 
     @property
     def sizes(self) -> Ints:
-        return np.count_nonzero(self.members, axis=1)
+        sizes: Ints = self.members.sum(axis=1)
+        return sizes
 
     @cached_property
     def guarantee(self) -> NDArray[np.object_]:

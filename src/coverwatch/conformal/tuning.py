@@ -39,9 +39,8 @@ def score_from(
     """The score that a user's settings ask for, before anything is fitted."""
     if criterion not in (None, *PENALTIES):
         raise CoverwatchError(f"unknown criterion {criterion!r}; tune by {' or '.join(PENALTIES)}")
-    fields = (
-        dict(score) if isinstance(score, Score) else {"name": score or ("raps" if criterion else "distance")}
-    )
+    name = score or ("raps" if criterion else "distance")
+    fields: dict[str, object] = dict(name) if isinstance(name, Score) else {"name": name}
     if temperature not in (None, "fit"):
         fields["temperature"] = temperature
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +51,7 @@ class OutputColumns(NamedTuple):
     def read(self, table: Table, task: Task) -> Floats:
         """As float32, in the task's order. Probabilities may leave out one class, which gets the rest."""
         try:
-            titles = {task.index(name): title for name, title in self.titles.items()}
+            titles = {_position(task, name): title for name, title in self.titles.items()}
         except CoverwatchError as error:
             raise CoverwatchError(f"{table.name}: a column is for an {error}") from None
         if len(titles) < len(self.titles):
@@ -79,7 +80,7 @@ def read_classes(table: Table, title: str, task: Task) -> tuple[Ints, str | None
     codes, complaint = {}, None
     for label, flag in zip(distinct, as_flags(distinct), strict=True):
         try:
-            codes[label] = task.index(label[:128])
+            codes[label] = _position(task, label[:128])
         except CoverwatchError as error:
             if label not in words:
                 codes[label] = UNJUDGED
@@ -88,3 +89,11 @@ def read_classes(table: Table, title: str, task: Task) -> tuple[Ints, str | None
             else:
                 codes[label], complaint = UNKNOWN_CLASS, complaint or str(error)
     return labels.replace_strict(codes, default=UNJUDGED, return_dtype=pl.Int64).to_numpy(), complaint
+
+
+def _position(task: Task, name: str) -> int:
+    """People write ``No Sepsis`` for ``no_sepsis``, in a title or in a cell."""
+    for spelling in (name, name.replace(" ", "_"), name.replace("_", " ")):
+        with suppress(CoverwatchError):
+            return task.index(spelling)
+    return task.index(name)

@@ -119,18 +119,15 @@ def _parse(table: Table, given: Task | str | None) -> Scores:
     )
 
     reasons = faults(outputs, columns.kind) | ({complaint: classes == UNKNOWN_CLASS} if complaint else {})
-    usable, notes = np.ones(len(outputs), bool), []
+    rows, usable, notes = _rows(table), np.ones(len(outputs), bool), []
     for reason, rejected in reasons.items():
-        if count := int((rejected := rejected & usable).sum()):
-            usable &= ~rejected
-            notes.append(
-                f"Rows rejected: {count:,}, first on line {table.lines[int(rejected.argmax())]}: {reason}"
-            )
+        if len(lines := rows[LINE].filter(rejected & usable)):
+            notes.append(f"Rows rejected: {len(lines):,}, first on line {lines[0]}: {reason}")
+        usable &= ~rejected
     if not usable.any():
         raise CoverwatchError(f"{table.name}: no row can be used: {'; '.join(reasons)}")
 
-    rows = _rows(table).with_row_index("row").filter(usable)
-    rows = rows.sort(pl.col("row").min().over("stay_id"), "hour")
+    rows = rows.with_row_index("row").filter(usable).sort(pl.col("row").min().over("stay_id"), "hour")
     order, timed = rows["row"].to_numpy(), table.find("hour") is not None
     scores = Scores(
         table.name,
@@ -151,6 +148,7 @@ def _parse(table: Table, given: Task | str | None) -> Scores:
 
 def _rows(table: Table) -> pl.DataFrame:
     """Without ids each row is a stay, and without hours a stay's rows are its hours."""
+    assert table.lines is not None
     stay, patient, site, hour = map(table.find, _KEYS[:4])
     ids = table.ids(stay) if stay else "line-" + table.lines.cast(pl.String)
     table.refuse(ids.str.len_chars() > MAX_NAME, f"stay_id is longer than {MAX_NAME} characters")

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
+import polars as pl
+
 from coverwatch.conformal.taxonomy import groups_of, is_icd10
 from coverwatch.datasets.table import read_table
 from coverwatch.errors import CoverwatchError
@@ -30,11 +32,11 @@ def read_taxonomy(source: Path | str, classes: Sequence[str]) -> _Groups:
     names = columns.pop(key).str.to_lowercase()
     if not columns:
         raise CoverwatchError(f"{table.name}: a taxonomy needs a column of groups beside that of classes")
-    paths: _Groups = {}
-    for line, name, *cells in zip(table.lines, names, *columns.values(), strict=True):
-        path = tuple(cell for cell in cells if cell)
-        if paths.setdefault(name, path) != path:
-            raise CoverwatchError(f"{table.name}, line {line}: this class already has other groups")
+    rows = [(name, tuple(filter(None, cells))) for name, *cells in zip(names, *columns.values(), strict=True)]
+    paths = dict(reversed(rows))
+    table.refuse(
+        pl.Series([paths[name] != path for name, path in rows]), "this class already has other groups"
+    )
     backwards = {name: path[::-1] for name, path in paths.items()}
     return groups_of(classes, backwards if _forks(backwards) < _forks(paths) else paths)
 

@@ -21,6 +21,7 @@ from coverwatch.model.storage import (
     Manifest,
     blaming,
     bundle,
+    check_destination,
     digest,
     pack,
     read_fields,
@@ -77,7 +78,11 @@ class OutputsModel:
         return cls(task, kind, Calibration(np.empty((0, len(task.classes)), np.float32), nothing, nothing))
 
     def save(self, path: Path | str) -> None:
-        write_folder(Path(path), self._files())
+        path = Path(path)
+        check_destination(path)
+        if (path / MANIFEST).exists() and "outputs" not in read_fields(path):
+            raise CoverwatchError(f"{path} holds a trained model, which would be lost; choose another folder")
+        write_folder(path, self._files())
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
