@@ -43,7 +43,7 @@ def methods(logits, labels, new, groups, seed):
     yield "DGCP, groups at random", sets(score="lac", taxonomy=shuffled)
     yield "Clustered", sets(score="lac", calibrator="clustered")
     yield "Class-conditional", (by_class := sets(score="lac", calibrator="class"))
-    # The paper's baseline: a class with under 9 examples gets its largest score, and with none is left out.
+    # The paper drops a class with no examples. One with under 9 gets its largest score here.
     scores, new_scores = (Score(name="lac")(each, kind="logits") for each in (logits, new))
     largest = np.array([scores[labels == k, k].max(initial=-1) for k in range(CLASSES)])
     yield "Class-conditional, absent classes dropped", by_class & (new_scores <= largest)
