@@ -77,7 +77,9 @@ def period(start, end=None):
 def encounter(start, end=None, *units, **elements):
     usual = {"id": "e", "status": "in-progress" if end is None else "finished", "class": {"code": "IMP"}}
     places = [{"location": {"display": name}, "period": period(*times)} for name, *times in units]
-    return resource("Encounter", visit=None, **usual | {"period": period(start, end), "location": places} | elements)
+    return resource(
+        "Encounter", visit=None, **usual | {"period": period(start, end), "location": places} | elements
+    )
 
 
 def patient(**elements):
@@ -110,7 +112,9 @@ class Bench:
             if isinstance(item, str):
                 said = read_hl7(decode(item.encode())[0], self.settings, self.codes, self.now)
             else:
-                said = read_fhir(item if isinstance(item, bytes) else ndjson(item), site, self.codes, self.now)
+                said = read_fhir(
+                    item if isinstance(item, bytes) else ndjson(item), site, self.codes, self.now
+                )
             [done] = self.intake.take([said], self.now)
         return done
 

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import hashlib
 import math
+import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
+from urllib.parse import quote
 
 import msgspec
 
@@ -41,10 +43,10 @@ def runs(moves: Iterable[Move], monitored: Collection[str], numbered: bool) -> l
         stays_in = not discharged and (unit is not None or not monitored)
         inside = bool(found) and found[-1].end is None
         if inside and (not stays_in or (move.kind == "admit" and not numbered)):
-            found[-1], inside = found[-1]._replace(end=move.time), False
-        if stays_in and not inside:
+            found[-1] = found[-1]._replace(end=move.time)
+        if stays_in and (not found or found[-1].end is not None):
             found.append(Run(move.time, None, unit or None))
-        elif not found:
+        elif not (stays_in or inside) and (monitored or not found):
             found.append(Run(None, move.time))
     return found
 
@@ -55,7 +57,7 @@ class Span(msgspec.Struct, omit_defaults=True):
     id: str
     first: int
     last: int
-    """The clock hours of its readings so far."""
+    """The time of its first reading, and the clock hour of its last."""
     visit: str = ""
     parent: str = ""
     course: str | None = None
@@ -70,7 +72,7 @@ class Span(msgspec.Struct, omit_defaults=True):
 
     @property
     def begins(self) -> int:
-        return self.first if self.start is None else self.start
+        return self.first - self.first % HOUR if self.start is None else self.start
 
     def meets(self, since: float, until: float, named: bool) -> bool:
         """``named``: whoever asks knows its visit number."""
@@ -105,12 +107,12 @@ class Chart(Packed):
         return [span for span in self.spans if visit and visit in (span.visit, span.parent)]
 
     def open(self, visit: str, time: int) -> Span:
-        hour, taken = time - time % HOUR, {span.id for span in self.spans}
+        taken = {span.id for span in self.spans}
         parts = [self.key, _escape(visit)] if visit else [self.key]
         times = [f"{to_datetime(time):{layout}}" for layout in ("%Y%m%dT%H", "%Y%m%dT%H%M%S")]
         endings = [*([[]] if visit else []), *([each] for each in times), [times[1], str(len(taken))]]
         ids = [_fit(":".join(parts + ending), 128) for ending in endings]
-        span = Span(next((id_ for id_ in ids if id_ not in taken), ids[-1]), hour, hour, visit)
+        span = Span(next((id_ for id_ in ids if id_ not in taken), ids[-1]), time, time - time % HOUR, visit)
         self.spans.append(span)
         return span
 
@@ -120,17 +122,20 @@ class Chart(Packed):
         free = [
             span for span in self.spans if span.course is None and (not visit or span.visit in (visit, ""))
         ]
-        followed = []
+        followed: list[Span] = []
+        whole = bool(visit) and not monitored
         # Those with a start choose first: a stay that both could claim has been admitted.
         for run in sorted(runs(self.moves[visit], monitored, bool(visit)), key=lambda run: run.start is None):
             since, until = run.start or -math.inf, run.end or math.inf
             fitting = [
                 span
                 for span in own + free
-                if span not in followed and span.meets(since, until, bool(visit) and span.visit == visit)
+                if span not in followed and span.meets(since, until, whole and span.visit == visit)
             ]
-            if not fitting and run.start is None and monitored:
-                continue
+            if run.start is None and monitored:  # Being elsewhere can end a stay, and does nothing more.
+                fitting = [span for span in fitting if span.first <= until]
+                if not fitting:
+                    continue
             span = fitting[0] if fitting else self.open(visit, run.start or run.end or 0)
             span.course, span.visit = visit, span.visit or visit
             # The engine cannot take a discharge back, so an older copy of the visit must not either.
@@ -144,7 +149,7 @@ class Chart(Packed):
             followed.append(span)
         for span in own:
             if span not in followed and span.end is None:  # It was entered in error.
-                span.end = max(span.last, span.begins)
+                span.end = max(span.last, span.first, span.begins)
                 followed.append(span)
         return followed
 
@@ -159,12 +164,7 @@ def chart_key(site: str, patient: str) -> str:
 
 
 def _escape(text: str) -> str:
-    return "".join(
-        each
-        if each.isprintable() and each not in ":% "
-        else "".join(f"%{byte:02X}" for byte in each.encode())
-        for each in text
-    )
+    return re.sub(r"[\s:%\x00-\x1f\x7f-\x9f]", lambda match: quote(match[0]), text)
 
 
 def _fit(text: str, length: int) -> str:

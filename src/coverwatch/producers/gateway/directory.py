@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import lru_cache
 
 import msgspec
 
@@ -28,6 +27,10 @@ class Directory:
     def holder(self, stay_id: str) -> tuple[Chart, Span] | None:
         chart = self.look_up(":".join(stay_id.split(":")[:2]))
         return next(((chart, span) for span in chart.spans if span.id == stay_id), None) if chart else None
+
+    def fetch(self, subjects: Iterable[Subject]) -> None:
+        """Read many charts in one round trip, ahead of their use."""
+        self.table.get({chart_key(each.site, each.patient[:MAX_ID_LENGTH]) for each in subjects})
 
     def expire(self, now: int) -> None:
         self.store.edit(lambda: self.table.delete(self.table.due(now)))
@@ -63,7 +66,7 @@ class Drafts:
             raise UnusableError(
                 Refusal.TOO_LARGE, f"an identifier may have at most {MAX_ID_LENGTH} characters"
             )
-        chart = self._draft(key_of(subject.site, subject.patient), subject.patient)
+        chart = self._draft(chart_key(subject.site, subject.patient), subject.patient)
         issuers = {name.casefold() for name in (chart.issuer, subject.issuer) if name}
         if len(issuers) > 1 and not issuers <= self._same:
             raise UnusableError(
@@ -96,6 +99,3 @@ class Drafts:
                 chart.moves.pop(visit or "", None)
             chart.due = now + keep
         self._table.put(changed)
-
-
-key_of = lru_cache(maxsize=1 << 14)(chart_key)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from contextlib import suppress
 from datetime import datetime
-from itertools import pairwise
 from typing import Any, TypeVar
 
-# R4B changed none of these four resources, and the library has no R4 of its own.
+# The library has no R4. Its R4B takes every R4 example of these resources.
 from fhir.resources.R4B.condition import Condition
 from fhir.resources.R4B.diagnosticreport import DiagnosticReport
 from fhir.resources.R4B.encounter import Encounter
@@ -22,7 +21,6 @@ from coverwatch.producers.gateway.facts import (
     Code,
     Delivery,
     Diagnosis,
-    Move,
     Person,
     Place,
     Refusal,
@@ -31,11 +29,10 @@ from coverwatch.producers.gateway.facts import (
     Subject,
     UnusableError,
     Visit,
-    check_time,
 )
 from coverwatch.producers.gateway.fhir_entries import Entry, FhirDelivery, entries
+from coverwatch.producers.gateway.fhir_times import moment, moves_of
 from coverwatch.schema.tasks import TASKS
-from coverwatch.schema.times import HOUR
 
 Resource = TypeVar("Resource", bound=BaseModel)
 
@@ -43,7 +40,6 @@ _UCUM = "http://unitsofmeasure.org"
 _RESULTED = ("preliminary", "final", "amended", "corrected", "unknown")
 _VOID = ("cancelled", "entered-in-error")
 _NOT_IN_A_BED = ("AMB", "FLD", "HH", "PRENC", "VR")
-_MAX_LOCATIONS = 200
 
 
 def read_fhir(body: bytes, site: str, codes: Codes, now: int) -> FhirDelivery:
@@ -155,17 +151,8 @@ class _Reader:
                 or each.effectivePeriod
                 or getattr(each, "effectiveInstant", None)
             ):
-                return self._moment(when)
-        return self._moment(observation.issued)
-
-    def _moment(self, when: Any) -> int:
-        """From a dateTime or a Period, which must be sharp enough to give an hour."""
-        start, end = getattr(when, "start", when), getattr(when, "end", None)
-        if not isinstance(start, datetime):
-            raise UnusableError(Refusal.TIME, "it has no time of day" if start else "it has no time")
-        if end and not (isinstance(end, datetime) and end.timestamp() - start.timestamp() <= HOUR):
-            raise UnusableError(Refusal.TIME, "its period is longer than an hour")
-        return check_time(start.timestamp(), self._now)
+                return moment(when, self._now)
+        return moment(observation.issued, self._now)
 
     def _patient(self, entry: Entry, patient: Patient) -> None:
         name, issuer = entry.name()
@@ -183,46 +170,18 @@ class _Reader:
         if encounter.status not in _VOID:
             if encounter.status == "planned" or encounter.class_fhir.code in _NOT_IN_A_BED:
                 raise UnusableError(Skip.NOT_NEEDED, "it is not a stay in hospital, or not yet")
-            start = self._moment(period and period.start)
+            start = moment(period and period.start, self._now)
             # Before it is finished, an end is only what is expected.
             end = (
-                self._moment(period.end) if period and period.end and encounter.status == "finished" else None
+                moment(period.end, self._now)
+                if period and period.end and encounter.status == "finished"
+                else None
             )
             if end is not None and end < start:
                 raise UnusableError(Refusal.TIME, "its period ends before it starts")
-            moves = self._moves(encounter.location or [], start, end)
+            moves = moves_of(encounter.location or [], start, end, self._now)
         parent = entry.target("partOf", "Encounter")[0]
         self._delivery.facts.append(Visit(entry.place, subject, moves, whole=True, parent=parent))
-
-    def _moves(self, locations: list[Any], start: int, end: int | None) -> list[Move]:
-        if len(locations) > _MAX_LOCATIONS:
-            raise UnusableError(
-                Refusal.TOO_LARGE, f"an Encounter may have at most {_MAX_LOCATIONS} locations"
-            )
-        stints = []
-        for each in locations:
-            if each.status not in ("planned", "reserved"):
-                where, period = each.location, each.period
-                names = where.display, where.reference, where.identifier and where.identifier.value
-                since = self._moment(period.start) if period and period.start else start
-                left = period and isinstance(period.end, datetime) and period.end.timestamp() <= self._now
-                until = self._moment(period.end) if left else None
-                stints.append((max(since, start), until, [name[:128] for name in names if name]))
-        changes = {time for since, until, _ in stints for time in (since, until) if time and time > start}
-        moves = []
-        for time, following in pairwise([start, *sorted(changes), None]):
-            assert time is not None
-            names = [
-                name for since, until, some in stints if since <= time < (until or time + 1) for name in some
-            ]
-            # The minutes between two beds are no time away from the unit.
-            between = not names and following is not None and following - time <= HOUR
-            if time == start or not (between or (end is not None and time >= end)):
-                nowhere = ("",) if stints else ()
-                moves.append(
-                    Move(time, "admit" if time == start else "transfer", tuple(names[:12]) or nowhere)
-                )
-        return moves if end is None else [*moves, Move(end, "discharge")]
 
     def _condition(self, entry: Entry, condition: Condition) -> None:
         """Only a confirmed onset makes a label. When it was recorded or billed is not when it began."""
@@ -242,9 +201,9 @@ class _Reader:
                 raise UnusableError(
                     Refusal.TIME, f"a {label} label needs onsetDateTime; recordedDate is no onset"
                 )
-            onset = self._moment(when)
+            onset = moment(when, self._now)
         elif isinstance(when, datetime) and not tasks:
-            onset = self._moment(when)
+            onset = moment(when, self._now)
         self._delivery.facts.append(Diagnosis(entry.place, subject, id_, label, onset))
 
 

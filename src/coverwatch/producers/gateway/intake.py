@@ -16,7 +16,7 @@ from kafka.errors import KafkaError
 from redis import RedisError
 
 from coverwatch.errors import CoverwatchError
-from coverwatch.producers.gateway.directory import Directory, key_of
+from coverwatch.producers.gateway.directory import Directory
 from coverwatch.producers.gateway.facts import Delivery, Refusal
 from coverwatch.producers.gateway.placing import Placer
 from coverwatch.producers.gateway.settings import FeedSettings
@@ -44,8 +44,7 @@ class Intake:
         """What became of each. All share one round trip to Kafka."""
 
         def change() -> list[Delivery]:
-            subjects = {fact.subject for delivery in deliveries for fact in delivery.facts}
-            self.directory.table.get({key_of(subject.site, subject.patient) for subject in subjects})
+            self.directory.fetch({fact.subject for delivery in deliveries for fact in delivery.facts})
             done = [
                 Placer(self.directory, self._settings, now).place(each, self._keep) for each in deliveries
             ]

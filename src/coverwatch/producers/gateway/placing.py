@@ -1,13 +1,8 @@
-"""Facts about patients become messages about stays."""
+"""Facts about patients find their stays."""
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import replace
-from datetime import date
-from typing import Any
-
-import msgspec
 
 from coverwatch.producers.gateway.chart import GAP, Chart, Span
 from coverwatch.producers.gateway.directory import Directory, Drafts
@@ -26,14 +21,14 @@ from coverwatch.producers.gateway.facts import (
     Visit,
 )
 from coverwatch.producers.gateway.settings import FeedSettings
-from coverwatch.schema.catalogue import CATALOGUE
-from coverwatch.schema.times import HOUR, to_datetime
-from coverwatch.state.redis_outbox import Message
+from coverwatch.producers.gateway.telling import Readings, Touched, tell
+from coverwatch.schema.times import HOUR
 
 MAX_VISITS = 500
 MAX_MOVES = 500
 """For one patient and one visit, among those that are kept."""
 
+_ELSEWHERE = "the patient was not in a monitored unit"
 _ORDER = {Merge: 0, Person: 1, Visit: 2, Result: 3, Diagnosis: 4}
 
 
@@ -44,8 +39,8 @@ class Placer:
         self._drafts = Drafts(directory, settings.same_issuers)
         self._monitored = {unit.casefold() for unit in settings.units}
         self._now = now
-        self._touched: dict[str, tuple[str, Chart, Span]] = {}
-        self._readings: dict[tuple[int, str], dict[str, Result]] = {}
+        self._touched: Touched = {}
+        self._readings: Readings = {}
 
     def place(self, said: Delivery, keep: int) -> Delivery:
         """What becomes of a delivery, which is itself left as it is. Charts are kept for ``keep`` seconds."""
@@ -57,7 +52,7 @@ class Placer:
                 done.remarks.append(Remark(fact.place, error.reason, str(error)))
         if done.atomic and done.refusals:
             return replace(done, messages=[], values=0)
-        done.messages = said.messages + self._messages()
+        done.messages = said.messages + tell(self._touched, self._readings)
         done.values += sum(
             each.value is not None for some in self._readings.values() for each in some.values()
         )
@@ -89,10 +84,11 @@ class Placer:
             if result.value is None:
                 return []
             span = self._open(chart, visit, time, result.unit)
-        hour = time - time % HOUR
-        span.first, span.last = min(span.first, hour), max(span.last, hour)
         if span.course is None:
+            if result.unit and not self._watches(result.unit):
+                raise UnusableError(Skip.OUTSIDE_STAY, _ELSEWHERE)
             span.visit, span.unit = span.visit or visit, span.unit or result.unit or None
+        span.first, span.last = min(span.first, time), max(span.last, time - time % HOUR)
         values = self._readings.setdefault((time, span.id), {})
         if result.rank <= values.get(result.variable, result).rank:
             values[result.variable] = result
@@ -107,14 +103,17 @@ class Placer:
             raise UnusableError(
                 Skip.OUTSIDE_STAY, "it is from after the discharge, or long before the admission"
             )
-        if self._monitored and unit.casefold() not in self._monitored:
+        if not self._watches(unit):
             if visit and not unit and visit not in chart.moves:
                 raise UnusableError(
                     Refusal.IDENTITY, "the visit's unit is not known yet; send the visit first"
                 )
-            raise UnusableError(Skip.OUTSIDE_STAY, "the patient was not in a monitored unit")
+            raise UnusableError(Skip.OUTSIDE_STAY, _ELSEWHERE)
         _check_room(len(chart.spans), MAX_VISITS, "stays")
         return chart.open(visit, time)
+
+    def _watches(self, unit: str) -> bool:
+        return not self._monitored or unit.casefold() in self._monitored
 
     def _visit(self, fact: Visit, chart: Chart) -> list[Span]:
         visit = fact.subject.visit
@@ -176,55 +175,7 @@ class Placer:
             former.merged_into = chart.key
         return chart.spans
 
-    def _messages(self) -> list[Message]:
-        """In the order that lets the engine revise an hour before a discharge closes it."""
-        first: list[Message] = []
-        last: list[Message] = []
-        for site, chart, span in self._touched.values():
-            begins = min(span.begins, span.end or span.begins)
-            traits = {
-                "age": _age(chart.birth, begins),
-                "sex": chart.sex,
-                "unit": span.unit and span.unit[:128],
-            }
-            if span.start is not None or any(traits.values()):
-                first += self._tell(site, span, "admission", time=to_datetime(begins), **traits)
-            if span.end is not None:
-                last += self._tell(site, span, "discharge", time=to_datetime(span.end))
-            if span.diagnoses:
-                # Sepsis and then septic shock are one event, which began with the first.
-                label, onset = min(span.diagnoses.values(), key=lambda each: (each[1] is None, each[1] or 0))
-                last += self._tell(site, span, "label", label=label, onset=onset and to_datetime(onset))
-        for (time, stay_id), results in self._readings.items():
-            body = {"stay_id": stay_id, "site": self._touched[stay_id][0], "time": to_datetime(time)}
-            values = {name: result.value for name, result in results.items() if result.value is not None}
-            contents = {"withdrawn": [name for name in results if name not in values], "values": values}
-            for name, content in contents.items():
-                if content:
-                    first.append(("observations", stay_id, msgspec.json.encode(body | {name: content})))
-        return first + last
-
-    @staticmethod
-    def _tell(site: str, span: Span, kind: str, **fields: Any) -> list[Message]:
-        """The message, unless it says what the last one of its kind did."""
-        payload = msgspec.json.encode({"type": kind, "stay_id": span.id, "site": site, **fields})
-        if span.told.get(kind) == payload:
-            return []
-        span.told[kind] = payload
-        return [("labels" if kind == "label" else "observations", span.id, payload)]
-
 
 def _check_room(count: int, limit: int, things: str) -> None:
     if count >= limit:
         raise UnusableError(Refusal.TOO_LARGE, f"a patient may have at most {limit} {things}")
-
-
-def _age(birth: str, time: int) -> float | None:
-    """In whole years. A birth that is known to the year or the month is put in its middle."""
-    with suppress(ValueError):
-        born = date.fromisoformat(birth + {4: "-07-01", 7: "-15"}.get(len(birth), ""))
-        day = to_datetime(time).date()
-        years = day.year - born.year - ((day.month, day.day) < (born.month, born.day))
-        if CATALOGUE["age"].low <= years <= CATALOGUE["age"].high:
-            return years
-    return None
