@@ -16,7 +16,9 @@ _DAY = click.DateTime(["%Y-%m-%d"])
 
 @click.command()
 @click.option("--from", "first", type=_DAY, help="The first day, in UTC.  [default: 30 days up to --to]")
-@click.option("--to", "last", type=_DAY, help="The last day.  [default: the latest that has figures]")
+@click.option(
+    "--to", "last", type=_DAY, help="The last day.  [default: today, or the last day of replayed stays]"
+)
 @click.option("--site", "sites", multiple=True, help="Only this site. May be repeated.")
 @click.option(
     "--out", type=click.Path(path_type=Path, dir_okay=False), default="report.html", show_default=True
@@ -40,7 +42,7 @@ def report(
     with attached(options) as live:
         if not (names := chosen_sites(live, sites)):
             raise CoverwatchError("no site has sent data yet")
-        made = live_report(live.views, names, first and first.date(), last and last.date())
+        made = live_report(live, names, first and first.date(), last and last.date())
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(render_report(made), "utf-8")
     say(f"Wrote {out}: {made.title}. {made.findings[0]}")

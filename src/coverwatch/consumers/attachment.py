@@ -50,6 +50,8 @@ class Live:
     actions: Actions
     store: Store
     now: int
+    stale: bool = False
+    """Some partition has no worker, so the state may be out of date."""
 
 
 class Source(Protocol):
@@ -77,12 +79,13 @@ class Attachment:
     def open(self) -> Iterator[Live]:
         with reaching(self._address):
             stamp = self._registry.stamp()  # Before the lock, so that in an outage each caller waits alone.
+            stale = self._registry.progress().unattended > 0
             with self._lock:
                 if stamp != self._stamp:
                     store = RedisStore(self._client, self.name, CACHED_DOCUMENTS)
                     parts = *self._registry.read(), store
                     self._parts, self._stamp = (Views(*parts), Actions(*parts), store), stamp
-                yield Live(*self._parts, int(time.time()))
+                yield Live(*self._parts, int(time.time()), stale)
 
     def health(self) -> Health:
         with reaching(self._address):

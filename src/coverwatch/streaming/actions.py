@@ -14,7 +14,7 @@ from coverwatch.streaming.learning import Learner
 from coverwatch.streaming.notes import pseudonym
 from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.recalibration import Recalibrator
-from coverwatch.streaming.site import ALL_SITES, Receipt, Site
+from coverwatch.streaming.site import ALL_SITES, Learning, Receipt, Site
 from coverwatch.streaming.stay import Stay
 from coverwatch.streaming.views import NotFoundError
 
@@ -54,8 +54,13 @@ class Actions:
             self._learner.lessons.delete(lessons)
             # Its scores can outlive it in a window. Only the sites that hold some are locked.
             every = self._sites.peek([site for site, _ in self._sites.listed(ALL_SITES)])
-            sites = self._sites.get([site.name for site in every.values() if _entries(site, name)])
+            sites = self._sites.get(
+                [s.name for s in every.values() if _entries(s, name) or _pending(s, name)]
+            )
             for site in sites.values():
+                if _pending(site, name):
+                    state = site.change(Learning)
+                    state.pending = [each for each in state.pending if each != name]
                 for pool, stay in _entries(site, name):
                     site.change(RollingCalibrator, pool).forget(stay)
             self._sites.put(sites)
@@ -109,6 +114,10 @@ class Actions:
             return about.number
 
         return self._store.edit(change)
+
+
+def _pending(site: Site, name: str) -> bool:
+    return name in (site.see(Learning) or Learning()).pending
 
 
 def _entries(site: Site, name: str) -> list[tuple[str, str]]:

@@ -6,8 +6,10 @@ import math
 from collections.abc import Collection, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 
+from coverwatch.consumers.attachment import Live
 from coverwatch.errors import CoverwatchError
 from coverwatch.evaluation.course import Course
+from coverwatch.schema.times import to_datetime
 from coverwatch.simulation.ward import SITE as SYNTHETIC_SITE
 from coverwatch.streaming.views import Views
 from coverwatch.web.report import Report
@@ -16,7 +18,7 @@ from coverwatch.web.trust import some
 
 DEFAULT_DAYS = 30
 MAX_POINTS = 60
-STAYS_PER_POINT = 100
+STAYS_PER_POINT = 40
 
 _WHOLE = 10**7
 
@@ -27,6 +29,13 @@ def is_synthetic(views: Views, sites: Collection[str]) -> bool:
 
 def midnight(day: date) -> datetime:
     return datetime.combine(day, time(), UTC)
+
+
+def last_day(live: Live, sites: Collection[str]) -> date:
+    """Today, unless all figures are long past, as those of replayed stays are."""
+    today = to_datetime(live.now).date()
+    latest = max((span[1] for site in sites if (span := live.views.span(site))), default=today)
+    return max(latest, today) if (today - latest).days < DEFAULT_DAYS else latest
 
 
 def course(views: Views, site: str, first: date, last: date, charted: Collection[str] = ()) -> Course:
@@ -46,14 +55,14 @@ def course(views: Views, site: str, first: date, last: date, charted: Collection
     return Course.of_history(site, classes, periods, incidents)
 
 
-def live_report(views: Views, sites: Sequence[str], first: date | None, last: date | None) -> Report:
-    """Without dates, it covers the last 30 days that have figures."""
+def live_report(live: Live, sites: Sequence[str], first: date | None, last: date | None) -> Report:
+    """Without dates, it covers the 30 days up to ``last_day``."""
     if any(not 1971 <= day.year < 9999 for day in (first, last) if day):
         raise CoverwatchError("a period must lie between the years 1971 and 9998")
     if first and last and first > last:
         raise CoverwatchError(f"the period begins on {first}, after its end on {last}")
-    ends = [span[1] for site in sites if (span := views.span(site))]
-    last = last or max(max(ends, default=datetime.now(UTC).date()), first or date.min)
+    views = live.views
+    last = last or max(last_day(live, sites), first or date.min)
     first = first or last - timedelta(DEFAULT_DAYS - 1)
     courses = [course(views, site, first, last) for site in sites]
     target = 1 - views.policy.alpha

@@ -32,7 +32,7 @@ def service_status(source: Source, sites: Sequence[str] | None = None) -> Servic
     briefs = []
     for name in names:
         with source.open() as each:  # One at a time, so that a page need not wait for them all.
-            briefs.append(brief(each.views, name))
+            briefs.append(brief(each, name))
     return ServiceStatus(
         name=source.name,
         model_version=live.views.model.version,

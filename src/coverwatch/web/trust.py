@@ -12,11 +12,10 @@ from typing import Literal
 from pydantic import BaseModel
 
 from coverwatch.alerts.coverage import TOLERANCE
-from coverwatch.consumers.attachment import Health
+from coverwatch.consumers.attachment import Health, Live
 from coverwatch.streaming.site import Tally
 from coverwatch.streaming.status import CandidateView, Figures, Period, SiteStatus
-from coverwatch.streaming.views import Views
-from coverwatch.web.tables import below_target
+from coverwatch.web.tables import below_target, percent
 
 Level = Literal["bad", "doubt", "unknown", "good"]
 LEVELS: tuple[Level, ...] = ("bad", "doubt", "unknown", "good")
@@ -61,7 +60,8 @@ class SiteBrief(BaseModel):
         return self.candidate is not None and self.candidate.stage == "awaiting_approval"
 
 
-def brief(views: Views, site: str) -> SiteBrief:
+def brief(live: Live, site: str) -> SiteBrief:
+    views = live.views
     status, recent = views.status(site), views.recent(site)
     firing = [each.firing for each in status.open_incidents]
     gaps = {each.class_name for each in firing if each.kind == "coverage_gap" and not each.subgroup}
@@ -74,6 +74,10 @@ def brief(views: Views, site: str) -> SiteBrief:
         classes.append(ClassBrief(name=name, recent=figures, verdict=verdict))
     classes.sort(key=lambda each: (min(LEVELS.index(each.verdict.level), 2), -each.recent.stays))
     verdict = _of_site(status, classes)
+    if live.stale and verdict.level != "bad":
+        verdict = Verdict(
+            level="doubt", answer="Not known", reason="Workers are down, so nothing is checked."
+        )
     return SiteBrief(
         verdict=verdict, status=status, recent=recent, classes=classes, candidate=views.candidate(site)
     )
@@ -104,7 +108,11 @@ def _of_site(status: SiteStatus, classes: Sequence[ClassBrief]) -> Verdict:
     ]
     cautions = " and ".join(words for kind, words in _CAUTIONS.items() if kind in kinds)
     if gaps:
-        return Verdict(level="bad", answer="No", reason=f"Coverage of {some(gaps)} is too low.")
+        worst = min(each.coverage or 0 for each in firing if each.kind == "coverage_gap")
+        reason = (
+            f"Coverage of {some(gaps)} is too low: down to {percent(worst)} in the stays behind the alert."
+        )
+        return Verdict(level="bad", answer="No", reason=reason)
     if "feed_silent" in kinds:
         return Verdict(level="bad", answer="No", reason="Readings have stopped, so the sets are out of date.")
     if "labels_stalled" in kinds:

@@ -92,7 +92,7 @@ class Courier:
             self._reported, self._report_at = standing, time.monotonic() + REPORT_SECONDS
 
     def _deliver(self, owed: list[Alert], stop: Event) -> None:
-        self._ledger.settle([alert.id for alert in owed if not self._receiver.wants(alert)])
+        self._ledger.settle([alert for alert in owed if not self._receiver.wants(alert)])
         refused: dict[str, _UndeliveredError] = {}
         for alert in filter(self._receiver.wants, owed):
             if stop.is_set() or alert.incident in refused:
@@ -106,7 +106,7 @@ class Courier:
                     raise
                 refused[alert.incident] = error
             else:
-                self._ledger.settle([alert.id])
+                self._ledger.settle([alert])
                 fields = {"receiver": self._name, "alert": alert.id}
                 log.info("Sent %s to %s.", alert.id, self._name, extra={"fields": fields})
         if refused:

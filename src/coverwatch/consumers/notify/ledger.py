@@ -36,6 +36,11 @@ class Standing(BaseModel):
     time: int
 
 
+def _entry(alert: Alert) -> str:
+    """Not its id, which has a suffix after a restore of Redis."""
+    return f"{alert.incident}/{alert.status}"
+
+
 def _standings_key(namespace: str) -> str:
     return f"{namespace}:{LAYOUT}:notify:standings"
 
@@ -66,20 +71,21 @@ class Ledger:
         every = over | {f"{id_}/firing" for id_ in opened}
         if _BEGUN not in had:
             had |= over
-            self.settle([_BEGUN, *over])
+            self._client.sadd(self._key, _BEGUN, *over)
         if expired := had - every - {_BEGUN}:
             self._client.srem(self._key, *expired)
         owed = every - had
-        return [each for each in self._alerts({id_.rpartition("/")[0] for id_ in owed}) if each.id in owed]
+        alerts = self._alerts({entry.rpartition("/")[0] for entry in owed})
+        return [alert for alert in alerts if _entry(alert) in owed]
 
     def firing(self) -> list[Alert]:
         alerts = self._alerts(self._listed("open"))
         over = {alert.incident for alert in alerts if alert.status == "resolved"}
         return [alert for alert in alerts if alert.incident not in over]
 
-    def settle(self, ids: list[str]) -> None:
-        if ids:
-            self._client.sadd(self._key, *ids)
+    def settle(self, alerts: list[Alert]) -> None:
+        if alerts:
+            self._client.sadd(self._key, *map(_entry, alerts))
 
     def report(self, waiting: int, error: str | None) -> None:
         standing = Standing(waiting=waiting, error=error, time=int(time.time()))

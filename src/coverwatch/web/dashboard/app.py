@@ -84,7 +84,7 @@ class Dashboard(Starlette):
 
     async def _acknowledge(self, request: Request) -> Response:
         form = dict(parse_qsl((await request.body()).decode(errors="replace")))
-        incident, by = text(form, "id"), text(form, "name")
+        incident, by = text(request.query_params, "id"), text(form, "name")
 
         def acknowledge() -> None:
             with self._source.open() as live:
@@ -95,7 +95,7 @@ class Dashboard(Starlette):
 
     def _report(self, request: Request) -> Response:
         with self._source.open() as live:
-            report = live_report(live.views, [known_site(live.views, request.query_params)], None, None)
+            report = live_report(live, [known_site(live.views, request.query_params)], None, None)
         return HTMLResponse(render_report(report))
 
     def _status(self, request: Request) -> Response:

@@ -47,7 +47,7 @@ class Demo:
             return f"The simulation has ended. From {shift}, the signs of sepsis were masked in new patients."
         if self._now < self._shift:
             return f"On {shift} the signs of sepsis will be masked in new patients. Watch for the alert."
-        return f"Since {shift} the signs of sepsis are masked in new patients."
+        return f"Since {shift} the signs of sepsis are masked in new patients. Their labels come days later."
 
     def advance(self) -> bool:
         """Play an hour. It ends with the last admission, so the ward is left full."""

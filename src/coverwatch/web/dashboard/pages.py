@@ -14,12 +14,12 @@ from coverwatch.consumers.attachment import Live
 from coverwatch.errors import CoverwatchError
 from coverwatch.model.folder import Model
 from coverwatch.schema.messages import Alert
-from coverwatch.streaming.status import IncidentStatus
+from coverwatch.streaming.status import HourView, IncidentStatus, StayView
 from coverwatch.streaming.views import NotFoundError, Views
 from coverwatch.web.charts import Frame, coverage_chart, set_size_chart
 from coverwatch.web.dashboard.strips import Strips
 from coverwatch.web.dashboard.wording import NEXT_STEPS
-from coverwatch.web.live_report import course, midnight
+from coverwatch.web.live_report import course, last_day, midnight
 from coverwatch.web.trust import LEVELS, brief, level_of_incidents, overall
 
 SITES_PER_PAGE = 8
@@ -73,7 +73,7 @@ def overview(live: Live, query: Query) -> Context:
     levels = {site: level_of_incidents(found) for site, found in kinds.items()}
     sites = sorted(levels, key=lambda site: LEVELS.index(levels[site] or "good"))
     page = Page.of(query, len(sites), SITES_PER_PAGE)
-    briefs = [brief(views, site) for site in sites[page.rows]]
+    briefs = [brief(live, site) for site in sites[page.rows]]
     briefs.sort(key=lambda each: LEVELS.index(each.verdict.level))
     levels = {site: levels[site] for site in sites}
     return {"briefs": briefs, "page": page, "levels": levels, "verdict": overall(levels, briefs)}
@@ -81,23 +81,25 @@ def overview(live: Live, query: Query) -> Context:
 
 def site(live: Live, query: Query) -> Context:
     views, name = live.views, known_site(live.views, query)
-    about = brief(views, name)
+    about = brief(live, name)
     asked = [views.model.task.find_class(query["class_name"])] if query.get("class_name") else []
     charted = asked or [each.name for each in about.classes[:CHARTED_CLASSES]]
     return {
         "site": name,
         "brief": about,
         "charted": charted,
-        "charts": _charts(views, name, charted, with_sizes=True),
+        "charts": _charts(live, name, charted, with_sizes=True),
         "resolved": views.incidents(name, resolved=True, count=10),
         "versions": views.versions(name),
     }
 
 
-def _charts(views: Views, name: str, classes: Sequence[str], with_sizes: bool) -> list[tuple[str, Markup]]:
+def _charts(live: Live, name: str, classes: Sequence[str], with_sizes: bool) -> list[tuple[str, Markup]]:
+    views = live.views
     if not (span := views.span(name)):
         return []
-    first, last = max(span[0], span[1] - timedelta(HISTORY_DAYS - 1)), span[1]
+    last = last_day(live, [name])
+    first = max(span[0], last - timedelta(HISTORY_DAYS - 1))
     past, frame = (
         course(views, name, first, last, classes),
         Frame(midnight(first), midnight(last + timedelta(1))),
@@ -118,10 +120,22 @@ def _charts(views: Views, name: str, classes: Sequence[str], with_sizes: bool) -
 
 def ward(live: Live, query: Query) -> Context:
     views, name = live.views, known_site(live.views, query)
-    about = brief(views, name)
+    about = brief(live, name)
     page = Page.of(query, about.status.open_stays, ROWS_PER_PAGE)
     stays = views.ward(name, page.rows.start, ROWS_PER_PAGE, WARD_HOURS)
-    return {"site": name, "brief": about, "stays": stays, "page": page, "span": WARD_HOURS}
+    rows = [_ward_row(each, views.model.task.negative) for each in stays]
+    return {"site": name, "brief": about, "stays": rows, "page": page, "span": WARD_HOURS}
+
+
+def _ward_row(stay: StayView, negative: str | None) -> tuple[StayView, str, dict[int, HourView | None]]:
+    """The stay, its likeliest class other than the negative one, and its last hours with their gaps."""
+    shares, hours = stay.hours[-1].probabilities, {each.hour: each for each in stay.hours}
+    top = max((name for name in shares if name != negative), key=shares.__getitem__)
+    return (
+        stay,
+        top,
+        {hour: hours.get(hour) for hour in range(stay.last_hour - WARD_HOURS + 1, stay.last_hour + 1)},
+    )
 
 
 def stay(live: Live, query: Query) -> Context:
@@ -140,7 +154,7 @@ def stay(live: Live, query: Query) -> Context:
         prototypes = own + explanation.prototypes[len(own) :][:1]
     return {
         "site": found.site,
-        "brief": brief(views, found.site),
+        "brief": brief(live, found.site),
         "stay": found,
         "chosen": chosen,
         "explanation": explanation,
@@ -170,5 +184,5 @@ def incident(live: Live, query: Query) -> Context:
         "site": alert.site,
         "incident": found,
         "next_step": NEXT_STEPS.get(alert.kind, ""),
-        "charts": _charts(live.views, alert.site, classes, with_sizes=alert.kind != "coverage_gap"),
+        "charts": _charts(live, alert.site, classes, with_sizes=alert.kind != "coverage_gap"),
     }

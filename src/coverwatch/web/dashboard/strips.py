@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from coverwatch.model.explain import Explanation
-from coverwatch.schema.catalogue import CATALOGUE
+from coverwatch.schema.catalogue import CATALOGUE, Variable
 from coverwatch.streaming.status import HourView, StayView
 from coverwatch.web.axes import value_ticks
 from coverwatch.web.dashboard.wording import number, unit, variable
@@ -46,8 +46,9 @@ class Strips:
         self.hidden_classes = len(often.keys() - shown)
 
         target = explanation.class_name if explanation else ranked[0]
-        shares = {hour.hour: hour.probabilities[target] * 100 for hour in stay.hours}
-        self.target, self.probability = target, self._line("Probability", "%", shares, low=0)
+        shares = {hour.hour: round(hour.probabilities[target] * 100, 1) for hour in stay.hours}
+        top = value_ticks(0, max(10, *shares.values()))[-1]
+        self.target, self.probability = target, self._line("Probability", "%", shares, 0, top)
         # An explanation counts hours from the true admission, which may be before hour 0.
         effects = explanation.hours if explanation else []
         most = max((each.weight for each in effects), default=0) or 1
@@ -55,7 +56,7 @@ class Strips:
         self.weights = {hour: weight for hour, weight in weights.items() if hour >= self._first}
 
         self.measurements = [
-            self._line(variable(name), unit(about.unit), values)
+            self._line(variable(name), unit(about.unit), values, *_scale(values.values(), about))
             for name, about in CATALOGUE.items()
             if not about.static
             and (values := {h.hour: h.values[name] for h in stay.hours if name in h.values})
@@ -65,16 +66,22 @@ class Strips:
         """The left edge of an hour."""
         return round(LEFT + (hour - self._first) * self.step, 1)
 
-    def _line(self, title: str, units: str, values: Mapping[int, float], low: float | None = None) -> Line:
-        high = max(values.values())
-        low = min(values.values()) if low is None else low
+    def _line(self, title: str, units: str, values: Mapping[int, float], low: float, high: float) -> Line:
         dots = [
-            (self.x(hour + 0.5), round(HEIGHT * ((high - value) / (high - low) if high > low else 0.5), 1))
+            (self.x(hour + 0.5), round(HEIGHT * (high - value) / (high - low), 1))
             for hour, value in values.items()
         ]
-        spell = number if title != "Probability" else "{:.1f}".format
         latest = max((hour for hour in values if hour <= self.chosen.hour), default=None)
-        reading = "not measured yet" if latest is None else f"{spell(values[latest])} {units}"
+        reading = "not measured yet" if latest is None else f"{number(values[latest])} {units}"
         if latest is not None and latest < self.chosen.hour:
             reading += f", {self.chosen.hour - latest} h old"
-        return Line(title, reading, spell(low), spell(high), dots)
+        return Line(title, reading, number(low), number(high), dots)
+
+
+def _scale(values: Collection[float], about: Variable) -> tuple[float, float]:
+    """Wide enough that a trivial change does not look like a large one."""
+    low, high = min(values), max(values)
+    least = min((about.high - about.low) / 10, max(abs(low), abs(high)) or 1)
+    margin = max(least - (high - low), 0) / 2
+    ticks = value_ticks(max(low - margin, about.low), min(high + margin, about.high))
+    return ticks[0], ticks[-1]

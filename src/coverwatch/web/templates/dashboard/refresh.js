@@ -2,7 +2,7 @@
 const SECONDS = 5;
 
 function inUse(main) {
-  const typed = [...main.querySelectorAll("input:not([type=hidden])")].some((input) => input.value);
+  const typed = [...main.querySelectorAll("input")].some((input) => input.value);
   return typed || document.activeElement.matches("main :focus-visible") || !getSelection().isCollapsed;
 }
 
