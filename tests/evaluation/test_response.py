@@ -88,6 +88,7 @@ def test_an_alert_from_before_a_shift_is_not_its_detection():
     stream = timeline(COHORT.where(pl.col("region") == "new"), "label_loss share=1% at=90%")
     summary = summarise(replay(stream, MODEL, Policy(frozen=True)))
     (response,) = summary["shifts"]
+    assert response["classes"]["<c1>"]["low_before"]
     assert summary["alerts_before_shift"] == summary["incidents"] > 0
     assert (response["hours_to_detection"], "coverage_gap" in response["already_firing"]) == (None, True)
 

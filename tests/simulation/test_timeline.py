@@ -35,6 +35,21 @@ def test_labels_come_in_batches_and_some_never():
     assert len(labels) == pytest.approx(700, abs=45)
 
 
+def test_stays_keep_the_order_of_the_file_unless_it_may_be_that_of_hospitals():
+    plain = synthetic_ward(30)
+    named = replace(plain, stays=plain.stays.with_columns(hospital="unit"))
+    kept = [
+        timeline(cohort, *shifts, shuffle=shuffle).cohort.stays.equals(cohort.stays)
+        for cohort, shifts, shuffle in [
+            (plain, [], None),
+            (named, ["missing HR"], False),
+            (named, [], None),
+            (plain, ["missing HR"], None),
+        ]
+    ]
+    assert kept == [True, True, False, False]
+
+
 def test_one_seed_gives_one_stream_and_the_cohort_is_left_alone():
     cohort = with_traits(60)
     values = cohort.values.copy()

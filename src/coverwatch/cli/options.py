@@ -118,7 +118,9 @@ scenario_options = together(
         "--label-loss", type=_share, metavar="SHARE", help="Lose this share of labels, such as 30%."
     ),
     click.option(
-        "--shuffle", is_flag=True, default=None, help="Admit stays in random order. Any shift implies it."
+        "--shuffle/--no-shuffle",
+        default=None,
+        help="Admit stays in random order.  [default: under a shift, or if the data names hospitals]",
     ),
     click.option("--seed", type=click.IntRange(0), help="For everything that is random.  [default: 0]"),
 )

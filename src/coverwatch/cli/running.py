@@ -57,7 +57,7 @@ def sends(connection: Mapping[str, Any], speed: float | None, **local: Any) -> b
 
 def load(data: Path, reading: DataOptions, folder: Path | None) -> tuple[Cohort, AnyModel]:
     """DATA, labelled for the model's task. A table of outputs that names no model is its own."""
-    if folder is None and scores.recognises(Source(data, None, reading.mapping)):
+    if folder is None and scores.recognises(Source(data, None, reading.mapping, reading.labels)):
         cohort = load_cohort(data, reading, None)
         kind = scores.kind_of(cohort.variables)
         assert kind is not None

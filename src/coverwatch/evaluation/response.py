@@ -44,6 +44,8 @@ class ClassResponse(BaseModel):
     worst: Span
     fell: bool
     """The whole interval of some period, or of ``after``, is under the line of ``coverage_gap``."""
+    low_before: bool
+    """So is that of ``before``: the shift is then not the cause, or not the only one."""
     hours_to_recovery: float | None
     """``None`` if it never fell, or never came back."""
 
@@ -145,8 +147,10 @@ def _class_response(periods: Periods, name: str, phase: int) -> ClassResponse | 
         for n in range(max(low, default=0) + 1, len(spans) - 1)
         if min(spans[n].coverage, periods.stretch(name, stretches[n].start, end).coverage.rate or 0) >= line
     )
+    before = Span.of(periods.stretch(name, earlier, began))
     return ClassResponse(
-        before=Span.of(periods.stretch(name, earlier, began)),
+        before=before,
+        low_before=before is not None and before.coverage_interval[1] < line,
         after=after,
         worst=min(spans, key=lambda span: span.coverage),
         fell=fell,

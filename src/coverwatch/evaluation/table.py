@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from coverwatch.datasets.cohort import Cohort
+from coverwatch.evaluation.batch import named_sets
 from coverwatch.schema.arrays import Bools
 from coverwatch.schema.tasks import UNJUDGED, Task
 from coverwatch.streaming.predictions import Block
@@ -72,7 +73,7 @@ class PredictionTable:
             "site": spread("site"),
             "hour": [issue.hour for issue in issues],
             "time": (seconds * 1_000_000).cast(pl.Datetime("us", "UTC")),
-            "prediction_set": _named_sets(sets, classes),
+            "prediction_set": named_sets(sets, classes),
             **by_class("p", "probabilities"),
             "set_size": sets.sum(axis=1),
             "poor_fit": np.concatenate([block.poor_fit for block in blocks]),
@@ -86,15 +87,6 @@ class PredictionTable:
         }
         self._sets.append(sets)
         self._frames.append(pl.DataFrame(frame))
-
-
-def _named_sets(sets: Bools, classes: tuple[str, ...]) -> pl.Series:
-    """Few sets are distinct, so each is spelt out once."""
-    packed = np.packbits(sets, axis=1)
-    _, first, which = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
-    spelt = np.array(classes, object)
-    names = [spelt[members].tolist() for members in sets[first]]
-    return pl.Series(names, dtype=pl.List(pl.String)).gather(which)
 
 
 def _truth(cohort: Cohort, task: Task) -> pl.DataFrame:

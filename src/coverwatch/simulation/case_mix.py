@@ -119,12 +119,11 @@ class Prevalence(CaseMix):
 def arrange(cohort: Cohort, schedule: Schedule, shifts: Sequence[Shift]) -> tuple[Cohort, list[Episode]]:
     """The stays in their order of admission, and each shift fixed in time.
 
-    Under any shift the order is random, since a file's own order (eICU's is by hospital) is a shift too.
     The stream is the longest for which the stays on each side of each shift suffice.
     """
     if not (shifts or schedule.shuffle):
         return cohort, []
-    order = schedule.random("order").permutation(len(cohort))
+    order = schedule.random("order").permutation(len(cohort)) if schedule.shuffle else np.arange(len(cohort))
     slots, usual = schedule.admissions(len(cohort)), Extent(0.5)
     # Switches go first, so that a prevalence starts from that of the stays that they leave.
     mixes = sorted((s for s in shifts if isinstance(s, CaseMix)), key=lambda s: not isinstance(s, Switch))

@@ -30,8 +30,8 @@ class Schedule:
     """Labels that are due wait for the next multiple of this many seconds."""
     label_loss: float = 0
     """The share of labels that never come, chosen at random."""
-    shuffle: bool = False
-    """Admit stays in a random order, and not in the cohort's."""
+    shuffle: bool | None = None
+    """Whether stays are admitted in a random order. Left out, a timeline decides."""
 
     def __post_init__(self) -> None:
         if not 0.001 <= self.admissions_per_hour <= 1e6:

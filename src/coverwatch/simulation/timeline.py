@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -40,6 +41,9 @@ class Timeline:
         checked: bool = True,
     ) -> None:
         """``checked`` drops injected values that cannot be true, as the service does on receipt."""
+        if schedule.shuffle is None:
+            # A file's own order can be a shift too, and eICU's goes hospital by hospital.
+            schedule = replace(schedule, shuffle=bool(shifts) or "hospital" in cohort.stays)
         self.left_out = len(cohort)
         cohort, self.episodes = arrange(cohort, schedule, shifts)
         self.left_out -= len(cohort)

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from coverwatch.evaluation.course import Figures
+import numpy as np
+
+from coverwatch.conformal.metrics import Metrics
+from coverwatch.evaluation.course import ALL_CLASSES, Figures
 from coverwatch.evaluation.periods import FEW_CLASSES
 from coverwatch.evaluation.replay import Run
-from coverwatch.evaluation.response import Assessed, Response, Span, alerts_before_shift
+from coverwatch.evaluation.response import Assessed, ClassResponse, Response, Span, alerts_before_shift
 from coverwatch.schema.times import HOUR
 from coverwatch.simulation.shifts import spell_duration
 from coverwatch.web.tables import below_target, percent
 
 _INTERVAL = "95% interval "
+_LABEL_ROUNDS = 4
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(names: Sequence[str], most: int = 4) -> str:
@@ -41,18 +45,35 @@ def class_words(name: str | None) -> str:
     return name or "all classes"
 
 
-def recovery(fell: bool, hours: float | None) -> str:
-    return "no clear fall" if not fell else "not recovered" if hours is None else spell_duration(hours * HOUR)
+def recovery(each: ClassResponse) -> str:
+    if not each.fell:
+        return "no clear fall"
+    if each.hours_to_recovery is None:
+        return "low before and after" if each.low_before else "no recovery seen"
+    return spell_duration(each.hours_to_recovery * HOUR)
+
+
+def worst_subgroups(metrics: Metrics) -> list[tuple[str, str, Figures]]:
+    """With each class apart, if they are few. The upper end decides, so that one unlucky stay does not."""
+    apart = len(metrics.classes) <= FEW_CLASSES
+    cells: list[tuple[str, str, Figures]] = [
+        (name, class_name, figures)
+        for name, subgroup in metrics.subgroups.items()
+        if subgroup.hours < metrics.overall.hours
+        for class_name, figures in (subgroup.classes if apart else {ALL_CLASSES: subgroup}).items()
+    ]
+    return sorted(cells, key=lambda cell: (cell[2].coverage_interval or (0, 1))[1])
 
 
 def findings(runs: Sequence[Assessed]) -> list[str]:
     first = runs[0]
+    shifts = _beginnings(first.responses)
     if len(runs) > 1:
-        shifts = [f"{_beginning(response)}." for response in first.responses]
-        return [*shifts, *(f"{each.name.capitalize()} policy: {_coverage(each.run)}" for each in runs)]
+        rates = [f"{each.name.capitalize()} policy: {_coverage(each.run)}" for each in runs]
+        return [*shifts, *rates, *_too_short(runs[-1].run)]
     sentences = []
-    for response in first.responses:
-        sentences += [f"{_beginning(response)}. {_detection(response)}", *_damage(response)]
+    for shift, response in zip(shifts, first.responses, strict=True):
+        sentences += [f"{shift} {_detection(response)}", *_damage(response)]
     if (early := alerts_before_shift(first.run)) is not None:
         sentences.append(f"{count(early, 'alert') if early else 'No alert'} fired before any shift began.")
     return [*sentences, f"Over the whole run, {_coverage(first.run)}", *_caveats(first.run)]
@@ -65,22 +86,21 @@ def _coverage(run: Run) -> str:
     if not seen:
         return f"no hour has a label, so coverage is unknown. {size}"
     if classes <= FEW_CLASSES:
-        rates = listed([f"{percent(f.coverage)} of {name} hours" for name, f in seen.items()], FEW_CLASSES)
+        rates = listed([f"{percent(f.coverage)} for {name}" for name, f in seen.items()], FEW_CLASSES)
     else:
-        rates = f"{percent(metrics.overall.coverage)} of hours"
+        overall, macro = percent(metrics.overall.coverage), percent(metrics.macro_coverage)
+        rates = f"{overall}, and {macro} as a mean over classes"
     short = [name for name, figures in seen.items() if below_target(figures, run.target)]
-    which = count(len(short), "class") if len(short) > 3 else listed(short or ["no class"])
-    return (
-        f"the true class was in the set in {rates} (mean over classes {percent(metrics.macro_coverage)}), "
-        f"with {which} clearly below the target of {run.target * 100:.4g}%. {size}"
-    )
+    which = f"{len(short):,} classes" if len(short) > 3 else listed(short or ["no class"])
+    return f"coverage was {rates}. Clearly below the target of {run.target * 100:.4g}%: {which}. {size}"
 
 
-def _beginning(response: Response) -> str:
-    return (
-        f"Shift on {response.began:%Y-%m-%d}, after {count(response.stays_before, 'stay')}: "
-        f"{'; '.join(response.shifts)}"
-    )
+def _beginnings(responses: Sequence[Response]) -> list[str]:
+    return [
+        f"{f'Shift {n}' if len(responses) > 1 else 'A shift'} began on {each.began:%Y-%m-%d}, "
+        f"after {count(each.stays_before, 'stay')}: {'; '.join(each.shifts)}."
+        for n, each in enumerate(responses, 1)
+    ]
 
 
 def _detection(response: Response) -> str:
@@ -97,8 +117,10 @@ def _damage(response: Response) -> list[str]:
     price = "" if None in sizes else " The mean set size went from {:.2f} to {:.2f}.".format(*sizes)
     if response.worst_class is None:
         return [price.strip()] if price else []
-    name, worst = class_words(response.worst_class), response.classes[response.worst_class].worst
-    lowest = f"At its worst after that, coverage of {name} was {within(worst, _INTERVAL)}"
+    name, worst = class_words(response.worst_class), response.classes[response.worst_class]
+    lowest = f"At its worst after that, coverage of {name} was {within(worst.worst, _INTERVAL)}"
+    if worst.low_before:
+        lowest += f", but it was low before the shift too, at {within(worst.before)}"
     if not response.fell:
         return [f"{lowest}, which is no clear fall.{price}"]
     lasting = [
@@ -106,15 +128,27 @@ def _damage(response: Response) -> list[str]:
     ]
     if lasting:
         return [f"{lowest}. No recovery was seen for {listed(lasting)}.{price}"]
-    return [f"{lowest}. It was back {recovery(True, response.hours_to_recovery)} after the shift.{price}"]
+    return [f"{lowest}. It was back {recovery(worst)} after the shift.{price}"]
+
+
+def _too_short(run: Run) -> list[str]:
+    timeline = run.timeline
+    span = int(timeline.admitted[-1] - timeline.admitted[0])
+    wait = float(np.median(timeline.schedule.labels(timeline.discharged)[0] - timeline.admitted))
+    if span >= _LABEL_ROUNDS * wait or not (run.policy.recalibrates and run.metrics.overall.hours):
+        return []
+    return [
+        f"All stays were admitted within {spell_duration(span)}, and a label took {spell_duration(wait)} "
+        "from admission, so recalibration had little time. A lower --admissions-per-hour gives it more."
+    ]
 
 
 def _caveats(run: Run) -> list[str]:
-    sentences = []
-    if worst := run.metrics.worst_subgroup:
+    sentences = _too_short(run)
+    for subgroup, name, figures in worst_subgroups(run.metrics)[:1]:
         sentences.append(
-            f"The worst subgroup is {class_words(worst.class_name)} where {worst.subgroup}: "
-            f"{within(worst, _INTERVAL)}, over {count(worst.stays, 'stay')}."
+            f"The worst subgroup is {subgroup}, where coverage of {class_words(name)} was "
+            f"{within(figures, _INTERVAL)} over {count(figures.stays, 'stay')}."
         )
     if not len(run.model.calibration.classes):
         sentences.append(

@@ -37,6 +37,7 @@ def run_report(runs: Sequence[Assessed]) -> Report:
         chart_note=f"Time is simulated, from 2000-01-01. {placed}",
         tables=[
             *run_tables.shift_tables(runs),
+            run_tables.overall_table(runs),
             run_tables.subgroup_table(runs),
             run_tables.set_size_table(runs),
             *([run_tables.site_table(runs)] if len(run.sites) > 1 else []),
@@ -56,6 +57,7 @@ def _about(runs: Sequence[Assessed]) -> str:
     kinds = [each.name for each in runs] if len(runs) > 1 else ["frozen" if policy.frozen else policy.preset]
     return (
         "Each hour, a patient gets a prediction set: the classes that cannot be ruled out. "
+        "Coverage is how often that set holds the true class. "
         f"{count(len(run.timeline.cohort), 'stay')} ({count(len(run.predictions), 'hour')}) were admitted, "
         f"{schedule.admissions_per_hour:g} an hour, and {labels}. "
         f"Model: {run.model.task.name} {run.model.version}; seed {schedule.seed}. "

@@ -10,7 +10,7 @@ from coverwatch.evaluation.replay import Run
 from coverwatch.evaluation.response import Assessed, Response, alerts_before_shift
 from coverwatch.schema.times import HOUR
 from coverwatch.simulation.shifts import spell_duration
-from coverwatch.web.run_findings import class_words, count, listed, recovery, within
+from coverwatch.web.run_findings import class_words, count, listed, recovery, within, worst_subgroups
 from coverwatch.web.tables import FIGURES, Table, below_target, figure_cells, percent
 
 Rows = Iterable[Sequence[str]]
@@ -61,7 +61,14 @@ def _measures(each: Assessed) -> Iterator[tuple[str, str]]:
         yield f"Worst coverage after {shift}", percent(response.worst_coverage) + worst
         sizes = response.set_size_before, response.set_size_after
         yield f"Set size before and after {shift}", " to ".join(f"{n:.2f}" for n in sizes if n is not None)
-        yield f"Time to recover from {shift}", recovery(response.fell, response.hours_to_recovery)
+        yield f"Time to recover from {shift}", _recovery(response)
+
+
+def _recovery(response: Response) -> str:
+    if response.worst_class is None:
+        return "no data"
+    lasting = (each for each in response.classes.values() if each.fell and not each.hours_to_recovery)
+    return recovery(next(lasting, response.classes[response.worst_class]))
 
 
 def _first_alert(response: Response) -> str:
@@ -75,7 +82,7 @@ def shift_tables(runs: Sequence[Assessed]) -> list[Table]:
         def rows(each: Assessed) -> Rows:
             for name, c in each.responses[n].classes.items():
                 rates = map(within, (c.before, c.after, c.worst))
-                yield class_words(name), *rates, recovery(c.fell, c.hours_to_recovery)
+                yield class_words(name), *rates, recovery(c)
 
         note = (
             f"In brackets, the 95% interval. A period holds at least {MIN_STAYS} stays of its class, "
@@ -91,16 +98,8 @@ def shift_tables(runs: Sequence[Assessed]) -> list[Table]:
 
 def subgroup_table(runs: Sequence[Assessed]) -> Table:
     def rows(each: Assessed) -> Rows:
-        metrics = each.run.metrics
-        cells = [
-            (name, class_name, figures)
-            for name, subgroup in metrics.subgroups.items()
-            for class_name, figures in (
-                subgroup.classes if len(metrics.classes) <= FEW_CLASSES else {"": subgroup}
-            ).items()
-        ]
-        cells.sort(key=lambda cell: (cell[2].coverage_interval or (0, 1))[1])
-        return ([name, class_words(k), *figure_cells(figures, each.run.target)] for name, k, figures in cells)
+        for name, class_name, figures in worst_subgroups(each.run.metrics):
+            yield name, class_words(class_name), *figure_cells(figures, each.run.target)
 
     note = (
         "The target is promised for each class, not for each subgroup; --calibrate-by gives subgroups "
@@ -121,6 +120,19 @@ def set_size_table(runs: Sequence[Assessed]) -> Table:
 
     note = "Small sets are the confident ones. The target is not promised for each size."
     return _stacked(runs, "Coverage by set size", ["Classes in the set", *FIGURES], rows, note)
+
+
+def overall_table(runs: Sequence[Assessed]) -> Table:
+    def rows(each: Assessed) -> Rows:
+        metrics = each.run.metrics
+        bounds = " to ".join(map(percent, metrics.macro_coverage_interval or ()))
+        macro = f"{percent(metrics.macro_coverage)} ({bounds.replace('%', '')})" if bounds else "no data"
+        shares = map(percent, (metrics.singleton_share, metrics.empty_share))
+        yield within(metrics.overall), macro, f"{metrics.mean_set_size:.2f}", *shares
+
+    header = ["Coverage", "Macro coverage", "Mean set size", "Sets of one class", "Empty sets"]
+    note = "Macro coverage is the mean over the classes, so that a rare class counts as much as a common one."
+    return _stacked(runs, "All classes together", header, rows, note, 0)
 
 
 def site_table(runs: Sequence[Assessed]) -> Table:

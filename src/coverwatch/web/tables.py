@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from coverwatch.evaluation.course import Course, Figures
 
 BELOW = "below target"
+_FEWEST_STAYS = 5
 FIGURES = ("Stays", "Hours", "Coverage", "95% interval", "Set size", "")
 
 
@@ -28,8 +29,8 @@ def percent(share: float | None) -> str:
 
 
 def below_target(figures: Figures, target: float) -> bool:
-    """Whether the whole interval is, so that chance is an unlikely cause."""
-    return figures.coverage_interval is not None and figures.coverage_interval[1] < target
+    """Whether the whole interval is. Among many classes, some with a stay or two would be so by chance."""
+    return figures.stays >= _FEWEST_STAYS and (figures.coverage_interval or (0, 1))[1] < target
 
 
 def figure_cells(figures: Figures, target: float) -> list[str]:
@@ -66,7 +67,8 @@ def class_table(courses: Sequence[Course], target: float, compared: str) -> Tabl
     ]
     note = (
         "Coverage is the share of a class's patient-hours whose prediction set held that class. "
-        f"'{BELOW.capitalize()}' means that the whole interval is under {percent(target)}."
+        f"'{BELOW.capitalize()}' means that the whole interval is under {percent(target)}, "
+        f"on {_FEWEST_STAYS} stays or more."
     )
     if unseen := len({name for course in courses for name in course.classes}) - len(names):
         note += f" Classes without a labelled stay, not listed: {unseen:,}."
