@@ -173,6 +173,8 @@ def test_gzipped_zipped_and_in_any_case_and_block_size(write, tmp_path_factory, 
             gzip.compress(COLUMNS["lab"].encode() + b"\n1,0,0,BUN,3,,")[:-9],
             "lab.csv.gz: cannot be read",
         ),
+        ("lab.csv", f"{COLUMNS['lab']}\r1,0,0,BUN,3,,\r".encode(), "lab.csv: its lines end"),
+        ("patient.csv", b"", "patient.csv: the file is empty"),
         ("lab.csv", b"", "lab.csv: the file is empty"),
         (
             "patient.csv",
@@ -180,7 +182,7 @@ def test_gzipped_zipped_and_in_any_case_and_block_size(write, tmp_path_factory, 
             "line 5: .* an earlier line",
         ),
     ],
-    ids=["column", "number", "cut off", "empty", "twice"],
+    ids=["column", "number", "cut off", "line ends", "no patients", "empty", "twice"],
 )
 def test_a_damaged_table_is_named_and_nothing_is_cached(write, cache, name, content, cause):
     folder = write()

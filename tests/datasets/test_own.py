@@ -197,6 +197,7 @@ def test_a_stray_temperature_in_a_users_table_is_dropped_and_counted(read):
         ("stay_id,hour,hr,sex\na,0,80,2", "sex is a code"),
         ("stay_id,patient_id,hour,hr\na,p,0,80\na,q,1,80", "line 3: the stay has another patient_id"),
         ("stay_id,hour,hr,label\na,0,80,died\na,1,80,survived", "line 3: the stay has another label"),
+        ("stay_id,hour,hr,label,onset_hour\na,0,80,1,9\nb,0,80,0,", "need a --task"),
         ("stay_id,hour,hr,label\na,0,80,sepsis", "line 2: this label needs an onset"),
     ],
     ids=lambda value: str(value)[-24:],
@@ -265,5 +266,5 @@ def test_a_wrong_label_table_is_refused(read, labels, cause):
 
 
 def test_a_label_table_may_date_its_onsets(read):
-    cohort = read(LONG, "sepsis", mapping=MAPPING, labels="stay_id,label,onset\na,yes,2024-01-31 15:59")
+    cohort = read(LONG, "sepsis", mapping=MAPPING, labels="stay_id,label,onset\na,ja,31.01.2024 15:59")
     assert labels_of(cohort) == [("a", "sepsis", 5)]

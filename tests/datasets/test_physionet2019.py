@@ -57,6 +57,7 @@ def test_folders_and_archives_are_recognised_by_their_contents(ward, tmp_path, k
         lambda text: "Exported stay\n\n" + text.replace("\n", "\n\n|||||\n"),
         lambda text: "\n".join('"' + line.replace("|", '","') + '"' for line in text.splitlines()),
         lambda text: "\n".join("|".join(line.split("|")[::-1]) for line in text.splitlines()),
+        lambda text: text.replace("SepsisLabel", "Sepsis label"),
         str.lower,
     ],
 )

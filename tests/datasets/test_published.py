@@ -120,6 +120,7 @@ def challenge(tmp_path):
     [
         str,
         lambda text: "\ufeff" + text.replace(",", ";").replace(".", ",").replace("\n", "\r\n\r\n"),
+        lambda text: text.replace("\n", ",\r"),
         lambda text: "Export\n" + text.replace(",", "\t").replace("25:10", "25:10:00").upper(),
     ],
 )

@@ -59,7 +59,7 @@ def train(
     cohort = load_cohort(data, reading, task)
     if not CATALOGUE.keys() >= set(cohort.variables):
         raise CoverwatchError(f"{data} holds a model's outputs, not measurements; use coverwatch calibrate")
-    if cohort.task is None or not cohort.stays["label"].count():
+    if (predicted := cohort.task) is None or not cohort.stays["label"].count():
         raise CoverwatchError(f"{data} has no labels to train on; give them with --labels")
     cohort = _without(cohort, exclude)
 
@@ -85,7 +85,7 @@ def train(
     if unused := [name for name in cohort.variables if name not in model.variables]:
         click.echo(f"Never measured, so not used: {', '.join(unused)}", err=True)
     stays = model.calibration.stays[-1] + 1
-    click.echo(f"Wrote {cohort.task.name} model {model.version} to {out}, calibrated on {stays:,} stays")
+    click.echo(f"Wrote {predicted.name} model {model.version} to {out}, calibrated on {stays:,} stays")
 
 
 def _without(cohort: Cohort, patterns: tuple[str, ...]) -> Cohort:

@@ -23,7 +23,9 @@ def read_blocks(
     """These columns, whatever the letter case of their titles. Memory does not grow with the file."""
     step = f"Reading {file.name.name}"
     with file.open() as (content, position):
-        pending = content.read(max(BLOCK_BYTES, 4096))
+        pending = content.read(BLOCK_BYTES)
+        if b"\r" in pending and b"\n" not in pending:
+            raise CoverwatchError(f"{file.name}: its lines end as on an old Mac; save it as CSV UTF-8")
         head = pending[: pending.rfind(b"\n", 0, 1 << 16) + 1 or 1 << 16]
         layout = find_header(str(file.name), as_text(str(file.name), head), set(map(fold, numbers)))
         titles = [fold(title) for title in layout.titles]
@@ -36,6 +38,8 @@ def read_blocks(
         }
         header = layout.separator.join(schema).encode() + b"\n"
         pending = b"".join(pending.split(b"\n", layout.at + 1)[layout.at + 1 :])
+        if not pending.strip():
+            raise CoverwatchError(f"{file.name}: no rows below the header")
         while (more := content.read(BLOCK_BYTES)) or pending:
             cut = _last_row_end(pending) if more else len(pending)
             if len(pending) - cut > BLOCK_BYTES + (1 << 20):

@@ -83,9 +83,9 @@ def _recognised(table: Table, title: str, cells: pl.Series) -> pl.Series:
     day, month = readings.pop("day first"), readings.pop("month first")
     if day.count() == month.count():
         unsure = cells.is_in(distinct.filter(day.ne_missing(month)).implode())
-        example = 'time_format = "%d/%m/%Y %H:%M"'
+        example = 'a mapping with time_format = "%d/%m/%Y %H:%M"'
         table.refuse(
-            unsure, f"{title} may have the day or the month first; say which in a mapping: {example}"
+            unsure, f"{title} may have the day or the month first; write the year first, or give {example}"
         )
     times = pl.select(pl.coalesce(*readings.values(), max(day, month, key=pl.Series.count))).to_series()
 

@@ -40,7 +40,7 @@ class Member:
             raise CoverwatchError(f"{path}: {'is a folder, not a file' if path.is_dir() else 'no such file'}")
         status = path.stat()
         changed = hash((status.st_mtime_ns, status.st_ctime_ns))
-        return cls(PurePosixPath(path.as_posix()), status.st_size, changed, partial(path.open, "rb"))
+        return cls(PurePosixPath(path.as_posix()), status.st_size, changed, lambda: path.open("rb"))
 
     @contextmanager
     def open(self) -> Iterator[tuple[IO[bytes], Callable[[], int]]]:

@@ -91,7 +91,8 @@ def assemble(name: str, stays: pl.DataFrame, variables: tuple[str, ...], rows: R
 
 
 def _row_keys(stays: Ints, seconds: Ints) -> Ints:
-    return stays.astype(np.int64) << _HOUR_BITS | np.maximum(seconds // HOUR, 0)
+    keys: Ints = stays.astype(np.int64) << _HOUR_BITS | np.maximum(seconds // HOUR, 0)
+    return keys
 
 
 def _ends(series: Ints, periods: Ints) -> Bools:
@@ -110,7 +111,7 @@ def _medians(values: Floats, last: Bools) -> Floats:
     bits = values.view(np.uint32)
     sign = np.uint32(1 << 31)
     rising = np.where(bits >= sign, ~bits, bits | sign)
-    runs = (np.cumsum(last) - last).astype(np.uint64)
+    runs: Ints = (np.cumsum(last) - last).astype(np.uint64)
     rising = np.sort(runs << np.uint64(32) | rising).astype(np.uint32)
     ranked = np.where(rising >= sign, rising ^ sign, ~rising).view(np.float32)
     ends = np.flatnonzero(last)

@@ -12,14 +12,13 @@ import polars as pl
 from coverwatch.datasets.cells import Table, as_flags
 from coverwatch.datasets.clock import read_times, seconds_between
 from coverwatch.datasets.cohort import Cohort
+from coverwatch.datasets.mapping import TableMapping
 from coverwatch.datasets.source import Source
-from coverwatch.datasets.stays import MAX_NAME
+from coverwatch.datasets.stays import MAX_NAME, STAY_TITLES
 from coverwatch.datasets.table import read_table
 from coverwatch.errors import CoverwatchError
 from coverwatch.schema.tasks import DIAGNOSIS, MORTALITY, SEPSIS, Task
 from coverwatch.schema.times import HOUR, MAX_HOUR
-
-STAY_TITLES = ("stay_id", "stay", "icustay_id", "patientunitstayid", "record_id", "encounter_id")
 
 
 class Labels(NamedTuple):
@@ -80,7 +79,7 @@ def attach(cohort: Cohort, labels: Labels) -> Cohort:
     return replace(cohort, stays=stays.select(cohort.stays.columns), task=labels.task).noting(*labels.notes)
 
 
-def with_label_table(cohort: Cohort, path: Path, task: Task | str | None) -> Cohort:
+def with_label_table(cohort: Cohort, path: Path, task: Task | str | None, mapping: TableMapping) -> Cohort:
     """With the labels of a table that has ``stay_id``, ``label`` and maybe ``onset_hour`` or ``onset``."""
     table = read_table(path, STAY_TITLES)
     ids = table.ids(table.need(*STAY_TITLES))
@@ -94,9 +93,14 @@ def with_label_table(cohort: Cohort, path: Path, task: Task | str | None) -> Coh
         if "admitted" not in cohort.stays.columns:
             raise CoverwatchError(f"{path}: {cohort.name} has no dates; give onset_hour in place of {title}")
         admitted = ids.replace_strict(cohort.stays["stay_id"], cohort.stays["admitted"], default=None)
-        onsets = seconds_between(table, admitted, read_times(table, title)) / HOUR
+        onsets = (
+            seconds_between(table, admitted, read_times(table, title, mapping.time_format, mapping.time_zone))
+            / HOUR
+        )
         onsets = onsets.set(admitted.is_null(), 0)
-    labels = read_labels(table, table.need("label", "class", "outcome"), ids, onsets, task)
+    labels = read_labels(
+        table, table.need("label", "class", "outcome"), ids, onsets, task, renamed=mapping.labels
+    )
     cohort = attach(cohort, labels)
     return cohort.noting(f"Labels for stays that are not in the data: {strangers:,}") if strangers else cohort
 
@@ -112,6 +116,7 @@ def read_labels(
 ) -> Labels:
     """One label for each stay, from a column that gives it once, on every row, or hour by hour."""
     cells = table.text(title).replace(renamed or {})
+    guessed = not isinstance(task, Task)
     task = task if isinstance(task, Task) else _task_of(table, title, task, table.words(title), cells)
     spelling = {name.casefold(): name for name in task.classes}
     names = cells.drop_nulls().unique().to_list()
@@ -127,6 +132,8 @@ def read_labels(
 
     rows = pl.DataFrame({"stay_id": ids, "label": labels})
     varies = rows.select(pl.col("label").drop_nulls().n_unique().over("stay_id") > 1).to_series()
+    if guessed and task.negative is None and (varies.any() or (onsets is not None and onsets.count())):
+        raise CoverwatchError(f"{table.name}: labels that begin during a stay need a --task, such as sepsis")
     if task.onset_window is not None and hours is not None and varies.any():
         labels, found = _from_hourly(table, rows.with_columns(hour=hours), task, task.onset_window[0])
         rows, onsets = rows.with_columns(label=labels), found if onsets is None else onsets

@@ -10,7 +10,7 @@ import polars as pl
 from coverwatch.datasets.cells import Table
 from coverwatch.datasets.clock import read_offsets, read_times, seconds_between
 from coverwatch.datasets.labels import spread
-from coverwatch.datasets.mapping import USUAL_TITLES, Mapping, Meaning, Role, usual_meaning
+from coverwatch.datasets.mapping import USUAL_TITLES, Meaning, Role, TableMapping, usual_meaning
 from coverwatch.errors import CoverwatchError
 from coverwatch.schema.catalogue import fold
 from coverwatch.schema.times import HOUR, MAX_HOUR, MINUTE
@@ -21,7 +21,7 @@ _OF_LONG_TABLES: tuple[Role, ...] = ("variable", "value", "unit")
 @dataclass(frozen=True, eq=False)
 class Layout:
     table: Table
-    mapping: Mapping
+    mapping: TableMapping
 
     @cached_property
     def titles(self) -> dict[Role, str]:
@@ -57,7 +57,9 @@ class Layout:
         found = {name: mapped.get(fold(name)) or usual_meaning(name) for name in self._names}
         meanings = {name: meaning for name, meaning in found.items() if meaning}
         if not meanings:
-            raise self._lacks("as a known variable is", 'Pulse = "heart_rate"', "variables")
+            raise CoverwatchError(
+                f'{self.table.name}: no known variable; name yours in a mapping: [variables] Puls = "hr"'
+            )
         return meanings
 
     @property
@@ -169,7 +171,7 @@ class Layout:
             raise self._lacks(f"admitted, which {self.titles[role]} needs", 'admitted = "ICU in"')
         return seconds_between(self.table, self.admitted, self._times(role))
 
-    def _lacks(self, what: str, example: str, section: str = "columns") -> CoverwatchError:
+    def _lacks(self, what: str, example: str) -> CoverwatchError:
         return CoverwatchError(
-            f"{self.table.name}: no column is called {what}; name yours in a --mapping: [{section}] {example}"
+            f"{self.table.name}: no column is called {what}; name yours in a --mapping: [columns] {example}"
         )

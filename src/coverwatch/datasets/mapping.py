@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
-from coverwatch.datasets.labels import STAY_TITLES
-from coverwatch.datasets.stays import TITLES
+from coverwatch.datasets.stays import STAY_TITLES, TITLES
 from coverwatch.errors import CoverwatchError
 from coverwatch.schema.catalogue import CATALOGUE, find_loinc, find_variable
+from coverwatch.schema.documents import read_toml
 from coverwatch.schema.units import convert
 
 Role = Literal[
@@ -77,7 +78,7 @@ class Meaning(BaseModel):
         return self
 
 
-class Mapping(BaseModel):
+class TableMapping(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     time_format: str | None = None
@@ -90,6 +91,10 @@ class Mapping(BaseModel):
     ] = {}
     labels: dict[str, str] = {}
     """The class that each of the table's labels stands for."""
+
+
+def read_mapping(path: Path | None) -> TableMapping:
+    return TableMapping() if path is None else read_toml(path, TableMapping)
 
 
 def usual_meaning(title: str) -> Meaning | None:

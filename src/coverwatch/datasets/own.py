@@ -12,14 +12,13 @@ from coverwatch.datasets.cohort import Cohort
 from coverwatch.datasets.hourly import hourly_cohort
 from coverwatch.datasets.labels import attach, read_labels, spread
 from coverwatch.datasets.layout import Layout
-from coverwatch.datasets.mapping import Mapping
+from coverwatch.datasets.mapping import TableMapping, read_mapping
 from coverwatch.datasets.readings import NAMES, VARIABLE, Tally, blanks, clean, named
 from coverwatch.datasets.source import Source
 from coverwatch.datasets.stays import MAX_NAME, STATICS, positions, read_trait, with_statics
 from coverwatch.datasets.table import read_table
 from coverwatch.errors import CoverwatchError
 from coverwatch.schema.catalogue import CATALOGUE
-from coverwatch.schema.documents import read_toml
 from coverwatch.schema.tasks import Task
 from coverwatch.schema.times import HOUR
 from coverwatch.schema.units import convert
@@ -32,7 +31,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Cohort:
-    mapping = read_toml(source.mapping, Mapping) if source.mapping else Mapping()
+    mapping = read_mapping(source.mapping)
     layout = Layout(_table(source, mapping), mapping)
     table, tally = layout.table, Tally()
     stays = _stays(layout)
@@ -62,7 +61,7 @@ def read(source: Source) -> Cohort:
     )
 
 
-def _table(source: Source, mapping: Mapping) -> Table:
+def _table(source: Source, mapping: TableMapping) -> Table:
     if len(source.tables) > 1:
         names = " and ".join(file.name.name for file in source.tables[:2])
         raise CoverwatchError(

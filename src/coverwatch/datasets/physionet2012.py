@@ -37,7 +37,7 @@ _OWN_NAMES = {
 _ABOUT_THE_STAY = ("recordid", "age", "gender", "icutype")
 _UNITS = {1: "CCU", 2: "CSRU", 3: "MICU", 4: "SICU"}
 _MISSING = -1
-_HEADER = re.compile(r'(?im)^"?time"? *([,;\t|]) *"?parameter"? *\1 *"?value"?\s*$')
+_HEADER = re.compile(r'(?im)^"?time"? *([,;\t|]) *"?parameter"? *\1 *"?value"?[,;\t| ]*$')
 
 
 def recognises(source: Source) -> bool:
@@ -68,7 +68,7 @@ def read(source: Source) -> Cohort:
 
 
 def _is_stay(file: Member) -> bool:
-    head = file.head().decode("utf-8-sig", errors="replace")
+    head = file.head().decode("utf-8-sig", errors="replace").replace("\r", "\n")
     return bool(_HEADER.search(head)) and "recordid" in head.casefold()
 
 
@@ -79,7 +79,12 @@ def _parse(files: list[Member]) -> pl.DataFrame:
         text = as_text(str(file.name), file.content())
         if (header := _HEADER.search(text)) is None:
             raise CoverwatchError(f"{file.name}: no header with Time, Parameter and Value")
-        body = text[header.end() :].replace('"', "").replace(" ", "")
+        body = (
+            text[header.end() :]
+            .replace('"', "")
+            .replace(" ", "")
+            .replace(f"{header[1]}NA\n", f"{header[1]}\n")
+        )
         bodies.append((body if header[1] == "," else body.replace(",", ".").replace(header[1], ",")) + "\n")
     rows = pl.read_csv(
         ("time,title,text,more\n" + "".join(bodies)).encode(), infer_schema=False, truncate_ragged_lines=True
@@ -110,13 +115,16 @@ def _stays(files: list[Member], rows: pl.DataFrame) -> pl.DataFrame:
     )
     stays = pl.DataFrame({"stay": pl.int_range(len(files), dtype=pl.UInt32, eager=True)})
     stays = stays.join(about, "stay", "left", maintain_order="left").select(
-        stay_id=pl.col("recordid").cast(pl.Int64, strict=False).cast(pl.String),
+        stay_id=pl.when(pl.col("recordid") % 1 == 0)
+        .then("recordid")
+        .cast(pl.Int64, strict=False)
+        .cast(pl.String),
         age="age",
         male="gender",
         unit=pl.col("icutype").replace_strict(_UNITS, default=None),
     )
     if (row := stays["stay_id"].index_of(None)) is not None:
-        raise CoverwatchError(f"{files[row].name}: no row gives the RecordID")
+        raise CoverwatchError(f"{files[row].name}: no row gives a whole number as the RecordID")
     id_, copies = Counter(stays["stay_id"]).most_common(1)[0]
     if copies > 1:
         twins = [files[row].name for row in (stays["stay_id"] == id_).arg_true()]

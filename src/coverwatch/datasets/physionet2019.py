@@ -143,7 +143,7 @@ def _parse(stays: list[_Stay]) -> tuple[pl.DataFrame, list[str]]:
 
 def _column_name(title: str) -> str | None:
     variable = find_variable(title)
-    return variable.name if variable else _OWN_COLUMNS.get(title.casefold())
+    return variable.name if variable else _OWN_COLUMNS.get(fold(title))
 
 
 def _check(stays: list[_Stay], offsets: Ints, hours: Floats, labels: Floats) -> None:

@@ -11,6 +11,7 @@ from coverwatch.datasets import eicu as eicu_tables
 from coverwatch.datasets import mimic3, own, physionet2012, physionet2019, scores, yaib
 from coverwatch.datasets.cohort import Cohort
 from coverwatch.datasets.labels import with_label_table
+from coverwatch.datasets.mapping import read_mapping
 from coverwatch.datasets.selection import select, set_sites
 from coverwatch.datasets.source import Progress, Source, no_progress
 from coverwatch.errors import CoverwatchError
@@ -56,7 +57,9 @@ def read_cohort(
         raise CoverwatchError(f"--eicu is for a YAIB cohort, and {path} is not one")
     cohort = replace(reader.read(source), kind=reader.DESCRIPTION.partition(":")[0])
     if source.labels is not None:
-        cohort = with_label_table(cohort, source.labels, source.task)
+        cohort = with_label_table(
+            cohort, source.labels, source.task or cohort.task, read_mapping(source.mapping)
+        )
     return set_sites(select(cohort, hospital=hospitals, region=regions), site_by)
 
 

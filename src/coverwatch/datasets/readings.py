@@ -20,6 +20,7 @@ import polars as pl
 
 from coverwatch.datasets.cohort import Cohort
 from coverwatch.errors import CoverwatchError
+from coverwatch.schema.arrays import Bools, Floats, Ints
 from coverwatch.schema.catalogue import CATALOGUE
 from coverwatch.schema.times import HOUR, MAX_HOUR
 from coverwatch.schema.units import convert
@@ -95,22 +96,27 @@ def clean(raw: pl.DataFrame, tally: Tally, mixed_units: bool = False) -> pl.Data
             _convert(values, rows.to_numpy(), name, unit, tally)
     for name, unit in _MIX_UPS.items() if mixed_units else ():
         rows = np.flatnonzero(codes == NAMES.index(name))
-        other = np.float32(convert(values[rows], unit, CATALOGUE[name]))
-        low, high = np.float32(_RANGES[name])
-        _convert(values, rows[(other >= low) & (other <= high)], name, unit, tally)
+        if_other = convert(values[rows], unit, CATALOGUE[name])
+        _convert(values, rows[_possible(if_other, codes[rows])], name, unit, tally)
 
-    with np.errstate(over="ignore"):
-        narrow = values.astype(np.float32)
-    possible = (narrow >= _LOW[codes]) & (narrow <= _HIGH[codes])
-    impossible = np.bincount(codes[~possible & ~np.isnan(narrow)]).tolist()
+    possible = _possible(values, codes)
+    impossible = np.bincount(codes[~possible & ~np.isnan(values)]).tolist()
     tally.dropped.update(dict(zip(NAMES, impossible, strict=False)))
     taken = pl.coalesce("taken", "second") if "taken" in raw.columns else pl.col("second")
-    readings = raw.select("stay", "variable", "second", taken=taken, value=narrow).filter(possible)
+    readings = raw.select("stay", "variable", "second", taken=taken, value=values).filter(possible)
     times = pl.col("second", "taken").floor().clip(-LAST_SECOND, LAST_SECOND + 1)
     return readings.with_columns(times).cast(SCHEMA)
 
 
-def _convert(values: np.ndarray, rows: np.ndarray, name: str, unit: str, tally: Tally) -> None:
+def _possible(values: Floats, codes: Ints) -> Bools:
+    """Judged in the precision that a cohort has, as live readings are."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    possible: Bools = (narrow >= _LOW[codes]) & (narrow <= _HIGH[codes])
+    return possible
+
+
+def _convert(values: Floats, rows: Ints, name: str, unit: str, tally: Tally) -> None:
     if name not in CATALOGUE:
         return
     try:

@@ -17,6 +17,7 @@ MAX_NAME = 128
 """The length of an id, a site or a class in a message."""
 
 STATICS = tuple(name for name, variable in CATALOGUE.items() if variable.static)
+STAY_TITLES = ("stay_id", "stay", "icustay_id", "patientunitstayid", "record_id", "encounter_id")
 TITLES = {
     "hospital": ("hospital", "hospital_id"),
     "region": ("region",),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -57,19 +58,20 @@ def _read_workbook(name: str, content: bytes, expect: set[str]) -> Table:
         filled = [sheet.to_polars() for sheet in sheets if sheet.height]
     except fastexcel.FastExcelError as error:
         raise CoverwatchError(f"{name}: not a workbook that can be read; save it as CSV UTF-8") from error
-    if len(filled) != 1:
-        raise CoverwatchError(
-            f"{name}: {len(filled)} sheets hold data; save the one that you mean as CSV UTF-8"
-        )
-    rows = [[cell or "" for cell in row] for row in filled[0].head(MAX_TITLE_LINES).rows()]
+    tops = [[[cell or "" for cell in row] for row in sheet.head(MAX_TITLE_LINES).rows()] for sheet in filled]
+    found = list(zip(filled, tops, strict=True))
+    found = [(sheet, rows) for sheet, rows in found if any(_holds(row, expect) for row in rows)] or found
+    if len(found) != 1:
+        raise CoverwatchError(f"{name}: {len(found)} sheets hold data; save the right one as CSV UTF-8")
+    ((sheet, rows),) = found
     at = _header_row(rows, expect)
-    return _named(name, rows[at], filled[0][at + 1 :], at + 2, ",")
+    return _named(name, rows[at], sheet[at + 1 :], at + 2, ",")
 
 
 def as_text(name: str, content: bytes) -> str:
-    """With Unix line ends."""
+    """With Unix line ends, and one spelling for each accented letter."""
     try:
-        text = content.decode("utf-8-sig")
+        text = unicodedata.normalize("NFC", content.decode("utf-8-sig"))
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:

@@ -64,7 +64,8 @@ def read(source: Source) -> Cohort:
     offers = _own_labels(source)
     if source.eicu is not None:
         patients = Patients(Source(source.eicu, progress=source.progress))
-        stays, offers = _joined(source, stays, patients.stays), {**offers, **patients.offers, **offers}
+        stays = _joined(source, stays, patients.stays)
+        offers = {**offers, **{name: more for name, more in patients.offers.items() if name not in offers}}
 
     columns = {title: name for short, name in VARIABLES.items() if (title := dynamic.find(short))}
     if not columns:

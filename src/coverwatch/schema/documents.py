@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,7 +22,8 @@ def read_toml(path: Path, kind: type[Document]) -> Document:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise CoverwatchError(f"{path}: larger than {MAX_BYTES >> 20} MiB")
-        return kind.model_validate(tomllib.loads(content.decode("utf-8-sig")))
+        text = unicodedata.normalize("NFC", content.decode("utf-8-sig"))
+        return kind.model_validate(tomllib.loads(text))
     except OSError as error:
         raise CoverwatchError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from coverwatch.datasets.cohort import Cohort
 from coverwatch.datasets.conversion import Database, convert_once
 from coverwatch.datasets.eicu import measurements, sepsis3
-from coverwatch.datasets.eicu.patients import Patients
+from coverwatch.datasets.eicu.patients import STAY, Patients
 from coverwatch.datasets.labels import check_offered, labelled
 from coverwatch.datasets.readings import Tally
 from coverwatch.datasets.source import Source
@@ -22,7 +22,8 @@ _ABOUT_LABELS = ("admissionDx", "diagnosis")
 
 
 def recognises(source: Source) -> bool:
-    return any(b"patientunitstayid" in file.head().lower() for file in source.find("patient.csv"))
+    tables = source.find(*(f"{name}.csv" for name in ("patient", *measurements.WITH_VALUES)))
+    return bool(source.find("patient.csv")) and any(STAY.encode() in file.head().lower() for file in tables)
 
 
 def read(source: Source) -> Cohort:
@@ -42,7 +43,8 @@ def read(source: Source) -> Cohort:
         readings = measurements.read(present, numeric_ids(stays), patients.weights, tally, source.progress)
         return Database(stays, readings, tally, lambda group: sepsis3.derive(group, patients.deaths))
 
-    cohort = convert_once(source, (present[name] for name in present if name not in _ABOUT_LABELS), prepare)
+    converted = (file for name, file in present.items() if name not in _ABOUT_LABELS)
+    cohort: Cohort = convert_once(source, converted, prepare)
     if missing := [name for name in tables if name not in present]:
         cohort = cohort.noting(f"eICU tables that are missing: {', '.join(missing)}")
     cohort = labelled(cohort, source, offers)

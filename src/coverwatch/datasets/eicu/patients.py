@@ -112,9 +112,9 @@ class Patients:
         systems = dict(found.group_by("label").agg(pl.col("system").mode().min()).sort("label").iter_rows())
         if len(systems) < 2:
             raise CoverwatchError(f"{self.source.path}: holds fewer than two admission diagnoses")
-        taxonomy = {name: (system,) for name, system in systems.items()} if file else None
+        taxonomy: dict[str, tuple[str, ...]] = {name: (system,) for name, system in systems.items()}
         notes = () if file else ("Without admissionDx, the diagnoses have no organ systems",)
-        task = Task(name=DIAGNOSIS, classes=tuple(systems), taxonomy=taxonomy)
+        task = Task(name=DIAGNOSIS, classes=tuple(systems), taxonomy=taxonomy if file else None)
         return Labels(task, found.unique("stay_id", keep="last", maintain_order=True), notes)
 
     def _coded_sepsis(self) -> Labels:
