@@ -1,6 +1,8 @@
 """One namespace on real servers, with its workers. The benchmarks use it too."""
 
 import json
+import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -57,6 +59,17 @@ class Deployment(ExitStack):
             running.result()
 
     _thread = None
+
+    @contextmanager
+    def paused(self):
+        """The worker processes stand still meanwhile, so that a backlog builds up."""
+        for worker in self.workers:
+            os.kill(worker.pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            for worker in self.workers:
+                os.kill(worker.pid, signal.SIGCONT)
 
     def send(self, topic, value, key=None, partition=None):
         if isinstance(value, dict):

@@ -22,6 +22,10 @@ def _serve(log, variables, prepare):
     main()
 
 
+def _seconds(stat):
+    return sum(map(int, stat[11:13])) / os.sysconf("SC_CLK_TCK")
+
+
 class WorkerProcess(_FORKS.Process):
     def __init__(self, log, variables, prepare=None):
         super().__init__(target=_serve, args=(log, variables, prepare))
@@ -39,12 +43,17 @@ class WorkerProcess(_FORKS.Process):
     def said(self, text):
         return text in self.log.read_text()
 
-    def _stat(self):
-        return Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+    def _stat(self, part="."):
+        return Path(f"/proc/{self.pid}/{part}/stat").read_text().rpartition(")")[2].split()
 
     @property
     def cpu_seconds(self):
-        return sum(map(int, self._stat()[11:13])) / os.sysconf("SC_CLK_TCK")
+        return _seconds(self._stat())
+
+    @property
+    def loop_cpu_seconds(self):
+        """Of its main thread, which leaves out training."""
+        return _seconds(self._stat(f"task/{self.pid}"))
 
     @property
     def resident_bytes(self):

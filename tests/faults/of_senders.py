@@ -66,6 +66,8 @@ def correct_labels(trial):
 
 def another_partitioner(trial):
     """Labels go by CRC32, as librdkafka sends them, so another worker often has the stay's readings."""
+    trial.scale(1)
+    trial.start(cached_stays=10)
     trial.send(
         trial.records,
         lambda each: zlib.crc32(each.key.encode()) % PARTITIONS if each.topic == "labels" else None,

@@ -1,4 +1,4 @@
-"""The quick part of the fault suite: several faults to a stream. ``python -m benchmarks.faults`` is all of it."""
+"""The quick part of the fault suite: several faults to a stream. benchmarks/faults.py runs all of it."""
 
 import json
 from functools import partial

@@ -125,6 +125,19 @@ def test_no_step_commits_on_a_redis_that_went_back_or_in_a_generation_that_is_ov
     assert idle.meta.undone({kept, lost, forgotten}) == {lost, forgotten}
 
 
+def test_most_copies_stay_live_when_one_too_many_report_in_turn(owning):
+    store, last = owning("in:0"), {}
+    notes(store).keep_live(20)
+    for _ in range(4):
+        live = 0
+        for id_ in map(str, range(21)):
+            note = notes(store).get([id_]).get(id_) or Note()
+            live, last[id_] = live + (note is last.get(id_)), note
+            notes(store).put({id_: note})
+            store.commit()
+    assert 17 <= live <= 20
+
+
 def test_a_listing_that_is_unchanged_is_not_written(owning, client):
     def sorted_set_writes():
         stats = client.info("commandstats")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 from typing import Any
 
@@ -45,4 +46,8 @@ def serve(**options: Any) -> None:
     from coverwatch.consumers.service import Service
 
     torch.set_num_threads(1)  # More cores are used by more workers.
-    Service(settings).run(lambda: bool(signals))
+    service = Service(settings)
+    # A batch is many short-lived objects and few cycles. Untuned, the collector takes a quarter of the CPU.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    service.run(lambda: bool(signals))

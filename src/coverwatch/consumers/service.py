@@ -58,10 +58,10 @@ class Service:
             check_safety(client)
         except (kafka.errors.KafkaError, redis.exceptions.RedisError) as error:
             raise CoverwatchError(_describe(error)) from None
-        stages = [
-            stage(model, policy, RedisStore(client, namespace, settings.cached_stays))
-            for stage in (SiteStage, StayStage)
-        ]
+        stages = (
+            SiteStage(model, policy, RedisStore(client, namespace)),
+            StayStage(model, policy, RedisStore(client, namespace), settings.cached_stays),
+        )
         self._stages = {settings.topic(topic): stage for stage in stages for topic in stage.topics}
         log.info("Serving %r with model %s.", namespace, model.version)
 

@@ -27,8 +27,8 @@ class Settings(BaseSettings, KafkaSettings, RedisSettings, Policy):
 
     model: Path | None = None
     """Left out, it is the shipped sepsis model."""
-    cached_stays: int = Field(default=25_000, ge=0)
-    """How many stays a worker keeps in memory. Any other is read from Redis and encoded again."""
+    cached_stays: int = Field(default=100_000, ge=0)
+    """How many open stays a worker keeps in memory. Any other is read from Redis and encoded again."""
     session_seconds: float = Field(default=10, ge=1, le=300)
     """How long a silent worker keeps its partitions."""
     accept_loss: bool = False

@@ -7,6 +7,7 @@ from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import ClassVar, Protocol
 
 from coverwatch.errors import CoverwatchError
@@ -23,6 +24,8 @@ from coverwatch.streaming.incidents import Incidents
 from coverwatch.streaming.notes import Note
 from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.sites import SiteEngine
+from coverwatch.streaming.snapshots import Version
+from coverwatch.streaming.stay import Stay
 from coverwatch.streaming.stays import StayEngine, StayOutput
 
 MAX_KEY_BYTES = 1_024
@@ -92,8 +95,9 @@ class Stage(ABC):
 class StayStage(Stage):
     topics: ClassVar[tuple[Topic, ...]] = ("observations", "labels")
 
-    def __init__(self, model: AnyModel, policy: Policy, store: RedisStore) -> None:
+    def __init__(self, model: AnyModel, policy: Policy, store: RedisStore, cached_stays: int) -> None:
         super().__init__(store)
+        store.table("stay", Stay.load).keep_live(cached_stays, attrgetter("head.open"))
         self._decoder = Decoder(model, store)
         self._engine = StayEngine(model, policy, store)
 
@@ -135,6 +139,7 @@ class SiteStage(Stage):
         super().__init__(store)
         self._engine = SiteEngine(model, policy, store)
         self._incidents = Incidents(store).table
+        store.table("version", Version.load).keep_live(0)  # They are large, and read only to roll back.
 
     def step(self, records: Sequence[Record], now: int) -> Result:
         outcomes: defaultdict[str, list[Note]] = defaultdict(list)

@@ -36,7 +36,7 @@ class Publisher:
             enable_idempotence=True,
             allow_auto_create_topics=False,
             partitioner=_Partitioner(),
-            batch_size=1 << 16,
+            batch_size=1 << 18,
             linger_ms=1000,  # Every publish ends with a flush, so this only keeps batches whole.
             max_request_size=MAX_OUTCOME_BYTES,
             max_block_ms=REQUEST_SECONDS * 1000,
@@ -57,4 +57,8 @@ class Publisher:
                 sent.get(DELIVERY_SECONDS)
 
     def close(self) -> None:
-        self._producer.close(timeout=0, null_logger=True)
+        """Give up whatever is unsent."""
+        # With sends outstanding, close() raises before it stops the thread, which would go on sending them.
+        self._producer._sender.force_close()
+        self._producer._sender.join(REQUEST_SECONDS)
+        self._producer.close(timeout=0)

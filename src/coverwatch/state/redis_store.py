@@ -34,8 +34,8 @@ class ConflictError(Exception):
 class RedisStore:
     """For one thread at a time."""
 
-    def __init__(self, client: Redis, namespace: str, cached: int = 25_000) -> None:
-        """Each table keeps live copies of at most ``cached`` documents between steps."""
+    def __init__(self, client: Redis, namespace: str, cached: int = 5_000) -> None:
+        """Each table keeps live copies of at most ``cached`` documents between steps, by default."""
         self._client, self._keys, self._cached = client, Keys(namespace), cached
         self._script = script(client, "commit")
         self._tables: dict[str, RedisTable[Any]] = {}
@@ -85,6 +85,8 @@ class RedisStore:
             *replies, stamp = transaction.hmget(self._keys.meta, ["generation", "serial"]).execute()
         self._offsets.update(zip(starts, map(int, replies[2::3]), strict=True))
         self.stamp = Stamp(*(int(part or 0) for part in stamp))
+        for table in self._tables.values():
+            table.drop_others()
 
     def commit(
         self,

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
+from itertools import chain, cycle
 from typing import Any, Generic
 
 from redis import Redis
@@ -34,6 +34,9 @@ class RedisTable(Generic[D]):
     ) -> None:
         self._client: Any = client
         self._load, self._partitions, self._capacity = load, partitions, capacity
+        self._worth_keeping: Callable[[D], bool] = lambda _: True
+        # Stays report in turn. If the oldest copy always went, one stay too many would make all miss.
+        self._drop_newest = cycle([True] * 15 + [False])
         self._prefix = keys.documents(name)
         self._timers, self._list = partial(keys.timers, name), partial(keys.list, name)
         self._read = script(client, "read")
@@ -44,6 +47,15 @@ class RedisTable(Generic[D]):
         self._written: dict[str, str | None] = {}  # with the partition that was being worked on
         self._replaced: set[str] = set()
         self._fired: dict[str, str] = {}
+
+    def keep_live(self, capacity: int, worth_keeping: Callable[[D], bool] = lambda _: True) -> None:
+        """Which documents to keep live copies of between steps, and how many at most."""
+        self._capacity, self._worth_keeping = capacity, worth_keeping
+
+    def drop_others(self) -> None:
+        """Drop the copies of documents whose partitions are no longer held."""
+        homes = {NO_HOME, *self._partitions.offsets}
+        self._cache = OrderedDict((id_, copy) for id_, copy in self._cache.items() if copy.home in homes)
 
     def get(self, ids: Iterable[str]) -> dict[str, D]:
         wanted = list(ids)
@@ -152,10 +164,10 @@ class RedisTable(Generic[D]):
         cache = self._cache
         for id_, copy in copies.items():
             cache.pop(id_, None)
-            if copy.document is not None:
+            if copy.document is not None and self._worth_keeping(copy.document):
                 cache[id_] = copy
         while len(cache) > self._capacity:
-            cache.popitem(last=False)
+            cache.popitem(last=next(self._drop_newest))
 
 
 def _documents(ids: list[str], copies: Mapping[str, Copy[D]]) -> dict[str, D]:

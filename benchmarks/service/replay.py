@@ -1,29 +1,24 @@
 """All of PhysioNet 2019 hospital B over a real Kafka and Redis with two workers, against the embedded run.
 
-python -m benchmarks.service_replay [--only frozen|learning] [--speed HOURS_A_SECOND] [--stays N]
+python -m benchmarks.service.replay [--only frozen|learning] [--speed HOURS_A_SECOND] [--stays N]
 
 It fails unless the frozen sets are the embedded run's, and each class's coverage with learning is within
-1 point of the embedded run's.
+1 point of the embedded run's. Encoder refresh is off, since a worker does not wait for it and a replay does.
 """
 
-import os
-import tempfile
 import time
 from collections import Counter
 from pathlib import Path
 
 import click
-import numpy as np
 import polars as pl
 
-from coverwatch.datasets.read import read_cohort
+from benchmarks.service.rig import broker, data_option, deployed, hospital_b
 from coverwatch.evaluation.replay import replay
 from coverwatch.model.folder import Model
 from coverwatch.producers.feed import feed
-from coverwatch.simulation.timeline import Schedule, Timeline
+from coverwatch.simulation.timeline import Timeline
 from tests.consumers.deployment import Deployment
-from tests.servers.kafka import Kafka
-from tests.servers.redis import Redis
 
 ROUNDING = 1e-4
 """Of a probability. Batches of other sizes add up in another order."""
@@ -43,22 +38,13 @@ def issued(deployment: Deployment) -> pl.DataFrame:
 
 
 def serve(deployment: Deployment, timeline: Timeline, speed: float | None) -> None:
-    workers = [deployment.start(), deployment.start()]
+    for _ in range(2):
+        deployment.start()
     deployment.wait_for_owners(2)
     started = time.monotonic()
     sent = feed(timeline, deployment.settings, speed)
-    fed = time.monotonic() - started
     deployment.drain(seconds=3600)
-    took, cpu = time.monotonic() - started, 0.0
-    for worker in workers:
-        worker.terminate()
-        usage = os.wait4(worker.pid, 0)[2]
-        cpu += usage.ru_utime + usage.ru_stime
-    memory = deployment.redis.info("memory")["used_memory"]
-    print(f"  {sent:,} messages, fed in {fed:.0f} s and done in {took:.0f} s")
-    print(
-        f"  workers: {cpu:.0f} s of CPU, {sent / cpu:,.0f} messages each second; Redis: {memory / 1e6:.0f} MB"
-    )
+    print(f"  {sent:,} messages in {time.monotonic() - started:.0f} s")
 
 
 def compare(deployment: Deployment, timeline: Timeline) -> bool:
@@ -92,23 +78,16 @@ def compare(deployment: Deployment, timeline: Timeline) -> bool:
 
 
 @click.command(help=__doc__)
-@click.option("--data", envvar="COVERWATCH_DATA", type=click.Path(exists=True, path_type=Path), required=True)
+@data_option
 @click.option("--only", type=click.Choice(["frozen", "learning"]))
 @click.option("--speed", type=float)
 @click.option("--stays", type=click.IntRange(1))
 def main(data: Path, only: str | None, speed: float | None, stays: int | None) -> None:
-    os.environ["OMP_NUM_THREADS"] = "1"
-    model, cohort = Model.load(), read_cohort(data / "physionet2019/training_setB.tar.xz")
-    timeline = Timeline(cohort.take(np.arange(len(cohort))[:stays]), model.variables, Schedule())
-    passed = True
-    with tempfile.TemporaryDirectory() as scratch, Kafka(Path(scratch, "kafka")) as kafka:
+    timeline, passed = hospital_b(data, stays), True
+    with broker() as kafka:
         for mode in [only] if only else ["frozen", "learning"]:
-            print(f"Model {model.version}, {len(timeline.cohort):,} stays, {mode}", flush=True)
-            folder = Path(scratch, mode)
-            with (
-                Redis(folder) as redis,
-                Deployment(kafka, redis, mode, folder, frozen=mode == "frozen") as deployment,
-            ):
+            print(f"Model {Model.load().version}, {len(timeline.cohort):,} stays, {mode}", flush=True)
+            with deployed(kafka, frozen=mode == "frozen", refresh="off") as deployment:
                 serve(deployment, timeline, speed)
                 passed &= compare(deployment, timeline)
     raise SystemExit(not passed)
