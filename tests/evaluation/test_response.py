@@ -93,6 +93,19 @@ def test_an_alert_from_before_a_shift_is_not_its_detection():
     assert (response["hours_to_detection"], "coverage_gap" in response["already_firing"]) == (None, True)
 
 
+def test_a_late_alert_for_an_older_fault_is_said_to_be_one():
+    stream = timeline(COHORT.where(pl.col("region") == "new"), "label_loss share=1% at=10%")
+    sentences = run_report([Assessed("", replay(stream, MODEL, Policy(frozen=True)))]).findings
+    assert "later, but <c1> was low before the shift" in sentences[0]
+
+
+def test_each_site_that_leans_on_shared_calibration_is_named():
+    sites = pl.when(pl.int_range(pl.len()) < 20).then(pl.lit("small")).otherwise(pl.lit("large"))
+    run = replay(timeline(replace(OLD, stays=OLD.stays.with_columns(site=sites))), MODEL, Policy())
+    assert summarise(run)["sites_on_shared_calibration"] == {"small": ["<c0>", "<c1>"]}
+    assert "1 of 2 sites lean on shared calibration" in render_report(run_report([Assessed("", run)]))
+
+
 def test_a_run_is_judged_by_the_truth_under_label_noise():
     run = replay(timeline(OLD, "label_noise share=50% at=1h"), MODEL, Policy(frozen=True))
     summary = summarise(run)

@@ -77,6 +77,10 @@ class Response(BaseModel):
     set_size_after: float | None
     classes: dict[str, ClassResponse]
 
+    def has_older_cause(self, detection: Detection) -> bool:
+        """Its class was low before the shift, so the alert may have been on its way."""
+        return detection.class_name in [name for name, each in self.classes.items() if each.low_before]
+
 
 def alerts_before_shift(run: Run) -> int | None:
     """They are false alerts, if the model was calibrated on stays like those before the shift."""

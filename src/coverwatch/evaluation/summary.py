@@ -7,12 +7,14 @@ from typing import Any, get_args
 
 import polars as pl
 
-from coverwatch.evaluation.periods import Periods
+from coverwatch.conformal.metrics import Figures, Metrics, Worst
+from coverwatch.evaluation.periods import FEW_CLASSES, Periods
 from coverwatch.evaluation.replay import Run
 from coverwatch.evaluation.response import alerts_before_shift, responses
 from coverwatch.schema.messages import AlertKind
 
 FORMAT = 1
+SUBGROUP_STAYS = 10
 NOTICE = "Coverwatch is research software, not a medical device."
 
 
@@ -25,6 +27,20 @@ def auroc(rows: pl.DataFrame, class_name: str) -> float | None:
         return None
     ranks = judged[f"p_{class_name}"].rank().filter(own)
     return (float(ranks.sum()) - positive * (positive + 1) / 2) / (positive * negative)
+
+
+def worst_subgroups(metrics: Metrics) -> list[Worst]:
+    """With each class apart, if they are few. Of many cells some tiny one is always low, so those go last."""
+    apart = len(metrics.classes) <= FEW_CLASSES
+    cells = [
+        Worst(**figures.model_dump(include=set(Figures.model_fields)), subgroup=name, class_name=class_name)
+        for name, subgroup in metrics.subgroups.items()
+        if subgroup.hours < metrics.overall.hours
+        for class_name, figures in (subgroup.classes.items() if apart else [(None, subgroup)])
+    ]
+    return sorted(
+        cells, key=lambda cell: (cell.stays < SUBGROUP_STAYS, (cell.coverage_interval or (0, 1))[1])
+    )
 
 
 def summarise(run: Run) -> dict[str, Any]:
@@ -59,6 +75,7 @@ def summarise(run: Run) -> dict[str, Any]:
         "schedule": asdict(timeline.schedule),
         "target": run.target,
         **metrics,
+        "worst_subgroup": next((cell.model_dump() for cell in worst_subgroups(run.metrics)), None),
         "poor_fit_share": rows["poor_fit"].mean(),
         "incidents": len(fired),
         "incidents_by_kind": {kind: fired.count(kind) for kind in get_args(AlertKind)},

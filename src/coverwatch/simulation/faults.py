@@ -11,7 +11,7 @@ from pydantic import Field, field_validator, model_validator
 
 from coverwatch.errors import CoverwatchError
 from coverwatch.schema.arrays import Bools, Floats, Ints
-from coverwatch.schema.catalogue import CATALOGUE, find_variable
+from coverwatch.schema.catalogue import CATALOGUE, count_by_variable, find_variable
 from coverwatch.schema.units import convert
 from coverwatch.simulation.shifts import Names, Share, Shift
 
@@ -52,7 +52,7 @@ class Fault(Shift):
 
 def _struck(readings: Readings, strength: Floats, rng: np.random.Generator) -> Bools:
     """The rows of a growing share of the stays, as when devices are replaced bed by bed."""
-    return rng.random(readings.stays[-1] + 1)[readings.stays] < strength
+    return rng.random(int(readings.stays[-1]) + 1)[readings.stays] < strength
 
 
 class VariableFault(Fault):
@@ -80,9 +80,9 @@ class VariableFault(Fault):
         return ", ".join(self.variables)
 
     def apply(self, readings: Readings, strength: Floats, rng: np.random.Generator) -> None:
-        held = dict(zip(readings.variables, ~np.isnan(readings.values).all(axis=0), strict=True))
-        columns = [readings.variables.index(name) for name in self.variables if held.get(name)]
-        absent = [name for name in self.variables if not held.get(name)]
+        held = count_by_variable(~np.isnan(readings.values), readings.variables)
+        columns = [readings.variables.index(name) for name in self.variables if held[name]]
+        absent = [name for name in self.variables if not held[name]]
         if absent and not (columns and self.variables == LABS):
             name = "lab" if self.variables == LABS else absent[0]
             raise CoverwatchError(f"the {self.kind} shift has nothing to act on: the model gets no {name}")

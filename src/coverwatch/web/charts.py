@@ -115,7 +115,7 @@ def _chart(
     # One lane for each kind of alert, however many incidents it has.
     lanes: dict[str, list[tuple[float, float | None, str]]] = {}
     for firing, resolved in incidents(alerts):
-        span = frame.x(firing.time), resolved and frame.x(resolved.time), firing.message
+        span = frame.x(firing.time), frame.x(resolved.time) if resolved else None, firing.message
         lanes.setdefault(firing.kind, []).append(span)
     shifts: dict[float, list[str]] = {}
     for time, words in frame.shifts:

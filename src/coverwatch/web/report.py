@@ -9,13 +9,13 @@ from datetime import datetime
 from markupsafe import Markup
 
 from coverwatch.evaluation.course import ALL_CLASSES, Course
-from coverwatch.schema.messages import Alert
+from coverwatch.schema.messages import Alert, AlertKind
 from coverwatch.web.charts import NARROW, WIDE, Frame, coverage_chart, incidents, set_size_chart, templates
 from coverwatch.web.tables import Table, class_table, classes_by_concern
 
 MAX_CLASS_CHARTS = 6
 
-ALERT_KINDS = {
+ALERT_KINDS: dict[AlertKind, str] = {
     "coverage_gap": "The sets that were issued hold the true class too seldom.",
     "calibration_drift": "The model's own thresholds would now fail, and recalibration is making up for it.",
     "set_size": "The sets have grown much larger, so they say less.",

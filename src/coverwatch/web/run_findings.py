@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from coverwatch.conformal.metrics import Metrics
-from coverwatch.evaluation.course import ALL_CLASSES, Figures
+from coverwatch.evaluation.course import Figures
 from coverwatch.evaluation.periods import FEW_CLASSES
 from coverwatch.evaluation.replay import Run
 from coverwatch.evaluation.response import Assessed, ClassResponse, Response, Span, alerts_before_shift
+from coverwatch.evaluation.summary import worst_subgroups
 from coverwatch.schema.times import HOUR
 from coverwatch.simulation.shifts import spell_duration
 from coverwatch.web.tables import below_target, percent
@@ -53,18 +53,6 @@ def recovery(each: ClassResponse) -> str:
     return spell_duration(each.hours_to_recovery * HOUR)
 
 
-def worst_subgroups(metrics: Metrics) -> list[tuple[str, str, Figures]]:
-    """With each class apart, if they are few. The upper end decides, so that one unlucky stay does not."""
-    apart = len(metrics.classes) <= FEW_CLASSES
-    cells: list[tuple[str, str, Figures]] = [
-        (name, class_name, figures)
-        for name, subgroup in metrics.subgroups.items()
-        if subgroup.hours < metrics.overall.hours
-        for class_name, figures in (subgroup.classes if apart else {ALL_CLASSES: subgroup}).items()
-    ]
-    return sorted(cells, key=lambda cell: (cell[2].coverage_interval or (0, 1))[1])
-
-
 def findings(runs: Sequence[Assessed]) -> list[str]:
     first = runs[0]
     shifts = _beginnings(first.responses)
@@ -73,7 +61,7 @@ def findings(runs: Sequence[Assessed]) -> list[str]:
         return [*shifts, *rates, *_too_short(runs[-1].run)]
     sentences = []
     for shift, response in zip(shifts, first.responses, strict=True):
-        sentences += [f"{shift} {_detection(response)}", *_damage(response)]
+        sentences += [f"{shift} {_detection(response)}", *_damage(response, first.periods.by_admission)]
     if (early := alerts_before_shift(first.run)) is not None:
         sentences.append(f"{count(early, 'alert') if early else 'No alert'} fired before any shift began.")
     return [*sentences, f"Over the whole run, {_coverage(first.run)}", *_caveats(first.run)]
@@ -92,7 +80,10 @@ def _coverage(run: Run) -> str:
         rates = f"{overall}, and {macro} as a mean over classes"
     short = [name for name, figures in seen.items() if below_target(figures, run.target)]
     which = f"{len(short):,} classes" if len(short) > 3 else listed(short or ["no class"])
-    return f"coverage was {rates}. Clearly below the target of {run.target * 100:.4g}%: {which}. {size}"
+    verdict = (
+        f"{which} {'are' if len(short) > 1 else 'is'} clearly below the target of {run.target * 100:.4g}%"
+    )
+    return f"coverage was {rates}; {verdict}. {size}"
 
 
 def _beginnings(responses: Sequence[Response]) -> list[str]:
@@ -109,10 +100,11 @@ def _detection(response: Response) -> str:
         return f"No alert followed.{already}"
     first = response.detections[0]
     delay = f"{spell_duration(first.hours * HOUR)} and {count(first.admissions, 'admission')}"
-    return f"The first alert, {first.kind}, came {delay} later.{already}"
+    doubt = f", but {first.class_name} was low before the shift" if response.has_older_cause(first) else ""
+    return f"The first alert, {first.kind}, came {delay} later{doubt}.{already}"
 
 
-def _damage(response: Response) -> list[str]:
+def _damage(response: Response, by_admission: bool) -> list[str]:
     sizes = response.set_size_before, response.set_size_after
     price = "" if None in sizes else " The mean set size went from {:.2f} to {:.2f}.".format(*sizes)
     if response.worst_class is None:
@@ -128,7 +120,8 @@ def _damage(response: Response) -> list[str]:
     ]
     if lasting:
         return [f"{lowest}. No recovery was seen for {listed(lasting)}.{price}"]
-    return [f"{lowest}. It was back {recovery(worst)} after the shift.{price}"]
+    back = "back in stays admitted from" if by_admission else "back"
+    return [f"{lowest}. It was {back} {recovery(worst)} after the shift.{price}"]
 
 
 def _too_short(run: Run) -> list[str]:
@@ -145,10 +138,10 @@ def _too_short(run: Run) -> list[str]:
 
 def _caveats(run: Run) -> list[str]:
     sentences = _too_short(run)
-    for subgroup, name, figures in worst_subgroups(run.metrics)[:1]:
+    for worst in worst_subgroups(run.metrics)[:1]:
         sentences.append(
-            f"The worst subgroup is {subgroup}, where coverage of {class_words(name)} was "
-            f"{within(figures, _INTERVAL)} over {count(figures.stays, 'stay')}."
+            f"The worst subgroup is {worst.subgroup}, where coverage of {class_words(worst.class_name)} was "
+            f"{within(worst, _INTERVAL)} over {count(worst.stays, 'stay')}."
         )
     if not len(run.model.calibration.classes):
         sentences.append(

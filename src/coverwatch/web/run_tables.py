@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from coverwatch.evaluation.periods import FEW_CLASSES, MIN_STAYS
 from coverwatch.evaluation.replay import Run
 from coverwatch.evaluation.response import Assessed, Response, alerts_before_shift
+from coverwatch.evaluation.summary import SUBGROUP_STAYS, worst_subgroups
 from coverwatch.schema.times import HOUR
 from coverwatch.simulation.shifts import spell_duration
-from coverwatch.web.run_findings import class_words, count, listed, recovery, within, worst_subgroups
+from coverwatch.web.run_findings import class_words, count, listed, recovery, within
 from coverwatch.web.tables import FIGURES, Table, below_target, figure_cells, percent
 
 Rows = Iterable[Sequence[str]]
@@ -73,7 +74,8 @@ def _recovery(response: Response) -> str:
 
 def _first_alert(response: Response) -> str:
     for first in response.detections:
-        return f"{spell_duration(first.hours * HOUR)}, {first.kind}"
+        doubt = " (low before)" if response.has_older_cause(first) else ""
+        return f"{spell_duration(first.hours * HOUR)}, {first.kind}{doubt}"
     return "none new" if response.already_firing else "none"
 
 
@@ -98,12 +100,12 @@ def shift_tables(runs: Sequence[Assessed]) -> list[Table]:
 
 def subgroup_table(runs: Sequence[Assessed]) -> Table:
     def rows(each: Assessed) -> Rows:
-        for name, class_name, figures in worst_subgroups(each.run.metrics):
-            yield name, class_words(class_name), *figure_cells(figures, each.run.target)
+        for cell in worst_subgroups(each.run.metrics):
+            yield cell.subgroup, class_words(cell.class_name), *figure_cells(cell, each.run.target)
 
     note = (
         "The target is promised for each class, not for each subgroup; --calibrate-by gives subgroups "
-        "their own thresholds. 'hours' counts from admission."
+        f"their own thresholds. 'hours' counts from admission. Those under {SUBGROUP_STAYS} stays come last."
     )
     return _stacked(
         runs, "Coverage by subgroup, the worst first", ["Subgroup", "Class", *FIGURES], rows, note, 2
