@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from coverwatch.alerts.coverage import CoverageWatch, miss_alarm
+from coverwatch.alerts.coverage import CoverageWatch, Evidence, miss_alarm
 from coverwatch.schema.times import HOUR
 
 
@@ -16,7 +16,7 @@ def feed(watcher, miss_rates, seed):
         (stay, finding)
         for stay, miss in enumerate(missed.tolist())
         for finding in watcher.update(
-            10, 10 * miss, 0, stay * HOUR, (stay + 10) * HOUR, stay + 1, stay * HOUR
+            Evidence(10, 10 * miss, 0, stay * HOUR, (stay + 10) * HOUR), stay + 1, stay * HOUR
         )
     ]
 
@@ -50,7 +50,9 @@ def findings(watcher, stays, clock):
     return [
         finding
         for count, (began, hours, misses) in enumerate(stays, 1)
-        for finding in watcher.update(hours, misses, 0, began, began + hours * HOUR, count, clock(count))
+        for finding in watcher.update(
+            Evidence(hours, misses, 0, began, began + hours * HOUR), count, clock(count)
+        )
     ]
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from coverwatch import Label
 from coverwatch.evaluation.replay import replay
 from coverwatch.simulation.timeline import Schedule, Timeline
 from coverwatch.simulation.ward import synthetic_ward
@@ -116,3 +117,11 @@ def test_labels_that_stop_are_an_alert_though_no_message_arrives():
     assert [(alert.kind, alert.stays) for alert in ward.alerts] == [("labels_stalled", 40)]
     ward.admit(1)
     assert statuses(ward.alerts) == ["firing", "resolved"]
+
+
+def test_labels_that_come_in_one_batch_are_weighed_without_waiting_for_the_next():
+    ward = Ward(model_of([500, 500]), frozen=True)
+    ward.admit(100, skill=-1, shares=[0, 1], labelled=False)
+    ward.monitor.process([Label(stay_id=f"s{stay}", label="c1") for stay in range(1, 101)])
+    ward.now += 30
+    assert [alert.kind for alert in ward.monitor.process().alerts] == ["coverage_gap"]

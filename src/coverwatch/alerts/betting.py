@@ -77,10 +77,17 @@ class Alarm(msgspec.Struct):
     bet: MissRateBet | None = None
     incident: Coverage = msgspec.field(default_factory=Coverage)
 
-    def update(self, hours: int, misses: int, time: int, paid_in: float = 1.0) -> MissRateBet | None:
-        """Weigh a stay. If that changes ``firing``, the result is the bet that showed it."""
+    def update(
+        self, hours: int, misses: int, time: int, paid_in: float = 1.0, allowance: float = 1.0
+    ) -> MissRateBet | None:
+        """Weigh a stay. If that changes ``firing``, the result is the bet that showed it.
+
+        ``allowance`` multiplies the line, for a stay from a group that is known to miss more.
+        """
         bet = self.bet = self.bet or MissRateBet(self.line, self.cap, above=not self.firing)
-        if self.firing:
+        if not self.firing:
+            bet.line = min(self.line * allowance, (1 + self.line) / 2)
+        else:
             so_far = self.incident.misses / self.incident.hours
             bet.line = min(max((self.usual + so_far) / 2, self.line), self.lenient)
             self.incident.add(hours, misses)

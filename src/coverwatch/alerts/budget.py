@@ -12,10 +12,11 @@ MAX_SUBGROUPS = 64
 class Budget:
     """Each figure is the mean number of the site's stays between false alerts that one test is allowed.
 
-    Coverage has three quarters of the budget, and the two tests that need no labels an eighth each.
+    Coverage has three quarters of the budget, and the two tests that need no labels an eighth each. Those
+    two carry no proof, so they aim at a quarter of their share.
 
     >>> budget = Budget(stays=1_000, classes=2, adapts=True, subgroups=False)
-    >>> 2 / budget.gap() + 2 / budget.drift() + 2 / budget.label_free
+    >>> 2 / budget.gap() + 2 / budget.drift() + 2 * 4 / budget.label_free
     0.001
     """
 
@@ -33,7 +34,7 @@ class Budget:
 
     @property
     def label_free(self) -> float:
-        return self.stays * 8
+        return self.stays * 8 * 4
 
     def _for_each_class(self, share: float, in_subgroup: bool) -> float:
         tests = self.classes * (2 if self.subgroups else 1) * (MAX_SUBGROUPS if in_subgroup else 1)

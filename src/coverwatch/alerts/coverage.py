@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+from typing import NamedTuple
 
 import msgspec
 
@@ -32,6 +33,18 @@ def miss_alarm(alpha: float, longest: int, evidence: float) -> Alarm:
     return Alarm(alpha, line, lenient, longest, evidence)
 
 
+class Evidence(NamedTuple):
+    """One stay's hours of one class."""
+
+    hours: int
+    misses: int
+    frozen_misses: int
+    began: int
+    ended: int
+    allowance: float = 1.0
+    """How many times the usual miss rate the stays that can be labelled by now are expected to have."""
+
+
 class CoverageWatch(msgspec.Struct):
     class_name: str
     subgroup: str | None
@@ -49,29 +62,49 @@ class CoverageWatch(msgspec.Struct):
     minute: int = 0
     earliest_ends: tuple[int, int] = (0, 0)
     """Among the stays that came in that minute of the clock, and in the last one before it that had any."""
+    latest_end: int = 0
 
-    def update(
-        self, hours: int, misses: int, frozen_misses: int, began: int, ended: int, site_stays: int, now: int
-    ) -> list[Finding]:
+    def update(self, stay: Evidence, site_stays: int, now: int) -> list[Finding]:
         """Weigh a labelled stay. ``site_stays`` counts the site's labelled stays of any class."""
         paid_in, self.site_stays = site_stays - self.site_stays, site_stays
-        time, horizon = (ended, ended) if self.hold_hours is None else (began, self._horizon(ended, now))
-        heapq.heappush(self.waiting, (time, hours, misses, frozen_misses, paid_in))
-        findings = []
+        if self.hold_hours is None:
+            return self._weigh(
+                stay.ended, stay.hours, stay.misses, stay.frozen_misses, paid_in, stay.allowance
+            )
+        heapq.heappush(self.waiting, (stay.began, stay.hours, stay.misses, stay.frozen_misses, paid_in))
+        self.latest_end = max(self.latest_end, stay.ended)
+        return self._release(self._slowest_end(stay.ended, now))
+
+    @property
+    def overdue(self) -> bool:
+        return bool(self.waiting) and self.waiting[0][0] <= self.latest_end - (self.hold_hours or 0) * HOUR
+
+    def catch_up(self) -> list[Finding]:
+        """For when labels have paused, so that no partition can be behind any more."""
+        return self._release(self.latest_end)
+
+    def _release(self, end: int) -> list[Finding]:
+        horizon, findings = end - (self.hold_hours or 0) * HOUR, []
         while self.waiting and (self.waiting[0][0] <= horizon or len(self.waiting) > MAX_WAITING):
-            time, hours, misses, frozen_misses, paid_in = heapq.heappop(self.waiting)
-            if bet := self.gap.update(hours, misses, time, paid_in):
-                findings.append(self._finding("coverage_gap", bet))
-            if self.drift and (bet := self.drift.update(hours, frozen_misses, time, paid_in)):
-                findings.append(self._finding("calibration_drift", bet))
+            findings += self._weigh(*heapq.heappop(self.waiting))
         return findings
 
-    def _horizon(self, ended: int, now: int) -> int:
+    def _weigh(
+        self, time: int, hours: int, misses: int, frozen_misses: int, paid_in: int, allowance: float = 1.0
+    ) -> list[Finding]:
+        findings = []
+        if bet := self.gap.update(hours, misses, time, paid_in, allowance):
+            findings.append(self._finding("coverage_gap", bet))
+        if self.drift and (bet := self.drift.update(hours, frozen_misses, time, paid_in, allowance)):
+            findings.append(self._finding("calibration_drift", bet))
+        return findings
+
+    def _slowest_end(self, ended: int, now: int) -> int:
         """In a backlog, partitions drift apart in event time, so this goes by the one furthest behind."""
         earlier, latest = self.earliest_ends
         same_minute, self.minute = now // MINUTE == self.minute, now // MINUTE
         self.earliest_ends = (earlier, min(latest, ended)) if same_minute else (latest, ended)
-        return min(self.earliest_ends) - (self.hold_hours or 0) * HOUR
+        return min(self.earliest_ends)
 
     def _finding(self, kind: AlertKind, bet: MissRateBet) -> Finding:
         run, target = bet.run, 1 - self.gap.usual

@@ -64,7 +64,7 @@ class Observation(Input):
     values: dict[Name, Value] | None = Field(default=None, max_length=2_000)
     outputs: dict[Name, FiniteFloat] | None = None
     """In place of ``values``: what a model of your own gave for each class."""
-    withdrawn: list[Name] = Field(default=[], max_length=2_000)
+    withdrawn: list[Name] = Field(default_factory=list, max_length=2_000)
     """In place of both: variables whose reading at this ``time`` was entered in error."""
 
     @model_validator(mode="after")

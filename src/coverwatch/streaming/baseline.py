@@ -12,7 +12,7 @@ from coverwatch.conformal.pools import Pool, Pooling
 from coverwatch.conformal.split import prediction_sets, split_by_stay
 from coverwatch.errors import CoverwatchError
 from coverwatch.model.outputs import AnyModel
-from coverwatch.schema.arrays import Bools, Floats
+from coverwatch.schema.arrays import Bools, Floats, Ints
 from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.snapshots import Thresholds
 
@@ -63,6 +63,20 @@ class Baseline:
         early[FIRST_HOURS:] = stays[FIRST_HOURS:] != stays[:-FIRST_HOURS]
         self.vagueness = vagueness(self.sets(every[early], values)[0]) if len(stays) else 1.0
 
+        missed, lengths = scores > values[classes], np.bincount(stays)[stays]
+        self._short_stays = {
+            k: _miss_rate_by_length(missed[classes == k], lengths[classes == k]) / policy.alpha
+            for k, name in enumerate(task.classes)
+            if task.needs_onset(name) and stays_by_class[k] >= 10
+        }
+
+    def allowance(self, k: int, site_hours: int) -> float:
+        """A young site has labelled only its short stays. By what factor do those miss an onset more?"""
+        factors = self._short_stays.get(k)
+        return (
+            max(float(factors[site_hours]), 1.0) if factors is not None and site_hours < len(factors) else 1.0
+        )
+
     def scores(self, distances: Floats, stay_ids: Sequence[str], hours: Sequence[int]) -> Floats:
         return self._scores(distances, draws_for_hours(stay_ids, hours) if self.score.needs_draws else None)
 
@@ -71,3 +85,9 @@ class Baseline:
 
     def sets(self, scores: Floats, thresholds: Floats) -> tuple[Bools, Bools]:
         return prediction_sets(scores, thresholds, fill=not self._as_paper)
+
+
+def _miss_rate_by_length(missed: Bools, lengths: Ints) -> Floats:
+    """At position ``n``: over the hours of the stays that lasted at most ``n`` hours."""
+    rates: Floats = np.bincount(lengths, missed).cumsum() / np.maximum(np.bincount(lengths).cumsum(), 1)
+    return rates

@@ -162,7 +162,11 @@ class Decoder:
         row = [math.nan] * len(self._variables)
         dropped = {}
         unknown = 0
+        columns = self._columns
         for name, value in values.items():
+            if type(value) is float and name in columns and math.isnan(row[columns[name]]):  # The usual case.
+                row[columns[name]] = value
+                continue
             variable = find_variable(name)
             if variable is None:
                 dropped[name] = "unknown_variable"

@@ -44,7 +44,7 @@ class Recalibrator:
     def take(self, site: Site, outcome: Outcome, before: Sequence[Counts]) -> set[Pool]:
         """Replace what this stay has told the windows, and say which pools that touched."""
         touched = set() if outcome.history else self._account(site, outcome, before)
-        began = site.totals.began = min(site.totals.began or outcome.began, outcome.began)
+        began = site.totals.began or outcome.began
         scores: defaultdict[Pool, bytes] = defaultdict(bytes)
         for verdict in outcome.verdicts if outcome.model == site.totals.model else ():
             for pool in self._fed(verdict.counts):

@@ -42,6 +42,7 @@ class Totals(msgspec.Struct):
     set_size: SetSizeWatch | None
     began: int | None = None
     """When the earliest stay that has been judged began."""
+    catch_up_at: int | None = None
     outcomes: int = 0
     labelled_stays: int = 0
     unlabelled_stays: int = 0
@@ -87,7 +88,8 @@ class Site:
 
     @property
     def due(self) -> int | None:
-        return min((due for due in (self.totals.feed.due, self.totals.labels.due) if due), default=None)
+        totals = self.totals
+        return min(filter(None, (totals.feed.due, totals.labels.due, totals.catch_up_at)), default=None)
 
     def see(self, kind: type[P], key: str = "") -> P | None:
         return self._parts.get((kind, key))

@@ -85,6 +85,7 @@ class SiteEngine:
             findings = site.totals.feed.tick(now, partial(self._open_stays, site)) + site.totals.labels.tick(
                 now
             )
+            findings += self._watcher.catch_up(site, now)
             alerts += [self._incidents.record(site, finding, now, now) for finding in findings]
         self._sites.put(sites)
         return alerts
@@ -118,6 +119,7 @@ class SiteEngine:
         if outcome.revision <= receipt.revision:
             return []
         totals, before = site.totals, receipt.counts
+        totals.began = min(totals.began or outcome.began, outcome.began)
         outcome.verdicts = [each for each in outcome.verdicts if self._has_room(site, each.counts.subgroup)]
         counts, day = [verdict.counts for verdict in outcome.verdicts], outcome.ended // DAY
         first_time = outcome.complete and bool(counts) and not receipt.weighed

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from coverwatch.alerts.budget import Budget
-from coverwatch.alerts.coverage import CoverageWatch, miss_alarm
+from coverwatch.alerts.coverage import CoverageWatch, Evidence, miss_alarm
 from coverwatch.alerts.findings import Finding
 from coverwatch.alerts.input_drift import BLOCK_STAYS, REFERENCE_STAYS, Block, InputWatch, Reference
 from coverwatch.alerts.set_size import SetSizeWatch
@@ -17,6 +17,9 @@ from coverwatch.streaming.sightings import Sighter
 from coverwatch.streaming.site import Site, Totals, cell
 
 MAX_SETTLE = 2_000
+
+PAUSE = 20
+"""Seconds without a label after which no more of a batch or backlog is expected."""
 
 
 class Watcher:
@@ -39,20 +42,24 @@ class Watcher:
         )
 
     def weigh(self, site: Site, outcome: Outcome, now: int) -> list[Finding]:
-        findings = []
+        totals, findings = site.totals, []
+        totals.catch_up_at = now + PAUSE
+        site_hours = (outcome.ended - (totals.began or outcome.began)) // HOUR
         for verdict in outcome.verdicts:
             counts = verdict.counts
             if not counts.subgroup or counts.subgroup.startswith(self._watched):
-                findings += self._watch(site, counts).update(
-                    counts.hours,
-                    counts.misses,
-                    counts.frozen_misses,
-                    outcome.began,
-                    outcome.ended,
-                    site.totals.labelled_stays,
-                    now,
-                )
+                misses = counts.misses, counts.frozen_misses
+                allowance = self._baseline.allowance(counts.k, site_hours)
+                stay = Evidence(counts.hours, *misses, outcome.began, outcome.ended, allowance)
+                findings += self._watch(site, counts).update(stay, totals.labelled_stays, now)
         return findings
+
+    def catch_up(self, site: Site, now: int) -> list[Finding]:
+        if site.totals.catch_up_at is None or site.totals.catch_up_at > now:
+            return []
+        site.totals.catch_up_at = None
+        overdue = sorted(key for key, watch in site.all(CoverageWatch).items() if watch.overdue)
+        return [finding for key in overdue for finding in site.change(CoverageWatch, key).catch_up()]
 
     def sight(self, site: Site, sighting: Sighting) -> list[Finding]:
         findings = self._compare_inputs(site, sighting)
