@@ -43,9 +43,20 @@ def test_it_finds_the_variable_and_the_hours_of_a_planted_sign():
     assert (by_name["temperature"].value, by_name["temperature"].hours_ago) == (37.1, 3)
     assert "lactate" not in by_name
     assert sum(hour.weight for hour in found.hours[-4:]) > 0.6
-    (pulse,) = [trait for trait in found.prototypes[0].traits if trait.variable == "heart_rate"]
-    assert pulse.median > pulse.usual + 5
-    assert pulse.patient == 105
+
+
+def test_portraits_show_the_sign_beside_the_patients_own_reading():
+    model = toy_model()
+    no_sepsis, sepsis = model.portraits.quartiles[:, :, 0, 1].mean(axis=1)
+    assert (no_sepsis, sepsis) == pytest.approx((80, 95), abs=5)
+    own = {"heart_rate": 80, "temperature": 37.1, "lactate": None, "age": 60, "hours_in_icu": 30}
+    prototype = explain(model, model.memory, calm_stay(), 1).prototypes[0]
+    assert len(prototype.traits) >= 3
+    for trait in prototype.traits:
+        column = list(own).index(trait.variable)
+        stored = model.portraits.quartiles[1, prototype.index, column]
+        assert [trait.low, trait.median, trait.high] == pytest.approx(stored, rel=1e-5)
+        assert trait.patient == own[trait.variable]
 
 
 def test_the_other_class_has_the_opposite_effects():

@@ -14,7 +14,7 @@ def case(request):
         return toy_model(request.param), make_stays(40, seed=1)
     model, rng = Model.load(), np.random.default_rng(1)
     knots, stays = model.features.knots, []
-    for length in rng.integers(12, 30, 40):
+    for length in [34, *rng.integers(12, 30, 39)]:
         values = rng.uniform(knots[:, 1], knots[:, -2], (length, len(knots))).astype(np.float32)
         values[rng.random(values.shape) < 0.8] = np.nan
         stays.append(LabelledStay(values, int(rng.integers(1, 60)), np.zeros(length, int)))

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from coverwatch.model.encoder import Architecture
-from coverwatch.model.fitting import Recipe
+from coverwatch.model.recipe import Recipe
 from coverwatch.model.stays import LabelledStay
 from coverwatch.model.training import train
 from coverwatch.schema.tasks import SEPSIS
@@ -28,10 +28,10 @@ def make_stays(count, seed=0):
     return stays
 
 
-def train_toy(stays, epochs=1, variables=VARIABLES, **options):
+def train_toy(stays, epochs=1, variables=VARIABLES, task=SEPSIS, recipe=None, **options):
     patients = [str(number) for number in range(len(stays))]
-    recipe = Recipe(epochs=epochs, stays_per_step=16)
-    return train(stays, patients, SEPSIS, variables, recipe=recipe, synthetic=True, **options)
+    recipe = recipe or Recipe(stays_per_step=16)
+    return train(stays, patients, task, variables, epochs=epochs, recipe=recipe, synthetic=True, **options)
 
 
 @cache

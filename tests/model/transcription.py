@@ -16,9 +16,10 @@ def summarise(history, knots):
     now = len(history) - 1
     readings = {t: rank(value, knots) for t, value in enumerate(history) if not np.isnan(value)}
     if not readings:
-        return [0] * 11
+        return [0] * 13
     ranks, age = list(readings.values()), now - max(readings)
     recent = [value for t, value in readings.items() if t > now - 6]
+    earlier = [[t for t in readings if t <= now - hours] for hours in (6, 24)]
     return [
         ranks[-1],
         3 * max(ranks[-1] - 0.5, 0),
@@ -31,6 +32,7 @@ def summarise(history, knots):
         12 / (age + 12),
         (len(ranks) / (now + 4)) ** 0.5,
         (len(recent) / 6) ** 0.5,
+        *(2 * (ranks[-1] - readings[max(before)]) if before else 0 for before in earlier),
     ]
 
 

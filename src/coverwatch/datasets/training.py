@@ -8,7 +8,7 @@ import numpy as np
 
 from coverwatch.datasets.cohort import Cohort
 from coverwatch.model.encoder import Architecture
-from coverwatch.model.fitting import Progress, Recipe
+from coverwatch.model.fitting import Progress
 from coverwatch.model.folder import Model
 from coverwatch.model.stays import LabelledStay
 from coverwatch.model.training import train
@@ -19,7 +19,7 @@ def train_on(
     cohort: Cohort,
     task: Task,
     *,
-    epochs: int = Recipe.epochs,
+    epochs: int | None = None,
     seed: int = 0,
     architecture: Architecture | None = None,
     progress: Progress | None = None,
@@ -31,7 +31,7 @@ def train_on(
         task,
         cohort.variables,
         seed=seed,
-        recipe=Recipe(epochs=epochs),
+        epochs=epochs,
         architecture=architecture,
         synthetic=cohort.synthetic,
         source=cohort.name,

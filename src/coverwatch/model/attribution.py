@@ -35,7 +35,7 @@ def attribute(model: Model, memory: Memory, values: Floats, hours: Ints, target:
     """Share out the last hour's log-odds of the class ``target``."""
     features, encoder = model.features, model.encoder
     shape = encoder.architecture
-    reach = len(values) if shape.pooling == "stay" else 1 + sum(kernel - 1 for kernel in shape.kernels)
+    reach = len(values) if shape.pooling == "stay" else shape.reach
     rows = torch.from_numpy(features(Runs(np.array([len(values)])), features.levels(values), hours)[-reach:])
 
     def log_odds(entered: Tensor) -> Tensor:

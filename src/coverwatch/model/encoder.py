@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal, Protocol
 
 import numpy as np
@@ -26,6 +28,11 @@ class Architecture(BaseModel):
     rank: int = Field(default=32, ge=1)
     pooling: Literal["none", "stay"] = "none"
     """``stay`` is the paper's mean of the hidden states, over the stay so far."""
+
+    @property
+    def reach(self) -> int:
+        """How many hours' features a hidden state depends on."""
+        return 1 + sum(kernel - 1 for kernel in self.kernels)
 
 
 class Past(Protocol):
@@ -57,40 +64,52 @@ class WholeStays:
         return ((sums[1:] - sums[runs.first_rows[runs.run]]) / hours).float()
 
 
+def whole_tiles(rows: Tensor) -> Tensor:
+    """BLAS rounds leftover rows differently, so padding with zeros makes all batches agree to the bit."""
+    return functional.pad(rows, (0, 0, 0, -len(rows) % TILE)) if len(rows) % TILE else rows
+
+
 def product(rows: Tensor, weight: Tensor) -> Tensor:
-    """``rows @ weight``. BLAS rounds leftover rows differently, so whole tiles make all batches agree."""
-    spare = -len(rows) % TILE
-    if spare == 0:
-        return rows @ weight
-    if len(rows) < TILE or torch.is_grad_enabled():
-        return (functional.pad(rows, (0, 0, 0, spare)) @ weight)[: len(rows)]
-    result = rows.new_empty(len(rows), weight.shape[1])
-    torch.mm(rows[: spare - TILE], weight, out=result[: spare - TILE])
-    torch.mm(rows[-TILE:], weight, out=result[-TILE:])  # An overlapping last tile saves copying the batch.
-    return result
+    """``rows @ weight``, the same in any batch."""
+    return (whole_tiles(rows) @ weight)[: len(rows)] if len(rows) % TILE else rows @ weight
 
 
 class Dense(nn.Module):
-    def __init__(self, inputs: int, outputs: int, gain: float = 1) -> None:
+    def __init__(self, weight: Tensor) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.randn(inputs, outputs) * gain / inputs**0.5)
-        self.bias = nn.Parameter(torch.zeros(outputs))
+        self.weight = nn.Parameter(weight)
+        self.bias = nn.Parameter(torch.zeros(weight.shape[1]))
 
     def forward(self, rows: Tensor) -> Tensor:
-        return product(rows, self.weight) + self.bias
+        return product(rows, self.weight).add_(self.bias)
 
 
 class Encoder(nn.Module):
     """An input layer, residual causal convolutions, and a linear map into the prototypes' space."""
 
-    def __init__(self, inputs: int, architecture: Architecture, dropout: float = 0) -> None:
+    def __init__(
+        self, inputs: int, architecture: Architecture, generator: torch.Generator | None = None
+    ) -> None:
         super().__init__()
-        width = architecture.width
+        width, generator = architecture.width, generator or torch.Generator()
+
+        def layer(fan_in: int, gain: float) -> Dense:
+            return Dense(torch.randn(fan_in, width, generator=generator) * gain / fan_in**0.5)
+
         self.architecture = architecture
-        self.dropout = dropout
-        self.entry = Dense(inputs, width, gain=0.5)
-        self.convolutions = nn.ModuleList(Dense(k * width, width, gain=0.2) for k in architecture.kernels)
-        self.exit = Dense(width, width, gain=0.3)
+        self.entry = layer(inputs, gain=0.5)
+        self.convolutions = nn.ModuleList(layer(k * width, gain=0.2) for k in architecture.kernels)
+        self.exit = layer(width, gain=0.3)
+        self._dropout: tuple[float, torch.Generator] | None = None
+
+    @contextmanager
+    def dropping(self, rate: float, noise: torch.Generator) -> Iterator[None]:
+        """Apply dropout meanwhile, from a generator that no other thread draws on."""
+        self._dropout = (rate, noise) if rate else None
+        try:
+            yield
+        finally:
+            self._dropout = None
 
     def enter(self, features: Tensor) -> Tensor:
         return self._thin(self.entry(features).relu_())
@@ -112,7 +131,7 @@ class Encoder(nn.Module):
         return self.pool(self.hidden(features, past), past)
 
     def _thin(self, rows: Tensor) -> Tensor:
-        """Dropout, at a third of the cost of torch's own on a CPU."""
-        if not self.training:
+        if self._dropout is None:
             return rows
-        return rows * torch.rand_like(rows).ge_(self.dropout).div_(1 - self.dropout)
+        rate, noise = self._dropout
+        return rows * torch.rand(rows.shape, generator=noise, device=rows.device).ge_(rate).div_(1 - rate)

@@ -18,7 +18,8 @@ KNOTS = 33
 MIDDLE = 256
 """A rank is a level from 1 to ``2 * MIDDLE - 1``. Level 0 is "not measured"."""
 RECENT_HOURS = 6
-CHANNELS = 11
+CHANGE_HOURS = np.array([6, 24])
+CHANNELS = 11 + len(CHANGE_HOURS)
 HOUR_EDGES = np.array([0, 2, 4, 8, 12, 24, 36, 48, 54, 60, 72, 120, 336], np.float32)
 
 _LEVEL_BITS = 9
@@ -44,8 +45,12 @@ class Features:
     def fit(cls, values: Floats) -> Self:
         return cls(np.nanquantile(values, np.linspace(0, 1, KNOTS), axis=0).T.astype(np.float32, order="C"))
 
-    def ring(self, slots: int = 0) -> Ring:
-        return Ring(RECENT_HOURS, 5 * len(self.knots), np.int32, slots)
+    def rings(self, slots: int = 0) -> tuple[Ring, Ring]:
+        """What stays carry: their running summaries, and their latest levels."""
+        variables = len(self.knots)
+        return Ring(RECENT_HOURS, 5 * variables, np.int32, slots), Ring(
+            CHANGE_HOURS[-1], variables, np.int16, slots
+        )
 
     def levels(self, values: Floats) -> Ints:
         cells = np.flatnonzero(np.isfinite(values))
@@ -55,9 +60,11 @@ class Features:
         levels.put(cells, np.rint(np.interp(places, self._axis, self._levels)))
         return levels
 
-    def __call__(self, runs: Runs, levels: Ints, hours: Ints, ring: Ring | None = None) -> Floats:
-        """The features of each row. Without a ring, the runs are stays from their first hour."""
-        ring = ring or self.ring(len(runs.lengths))
+    def __call__(
+        self, runs: Runs, levels: Ints, hours: Ints, rings: tuple[Ring, Ring] | None = None
+    ) -> Floats:
+        """The features of each row. Without rings, the runs are stays from their first hour."""
+        ring, history = rings or self.rings(len(runs.lengths))
         variables = len(self.knots)
         steps = runs.step.astype(np.int32)[:, None] + 1
         measured = np.minimum(levels, 1)
@@ -74,7 +81,9 @@ class Features:
         recent_count, recent_total = _blocks((state - earlier)[:, 3 * variables :], variables)
         seen = _real(count > 0)
         unit = seen * np.float32(1 / MIDDLE)
-        rank = _real((latest & (2 * MIDDLE - 1)) - MIDDLE) * unit
+        level = (latest & (2 * MIDDLE - 1)).astype(np.int16)
+        rank = _real(level - MIDDLE) * unit
+        former = history.advance(runs, level, CHANGE_HOURS).swapaxes(0, 1)
         age = _real(steps - (latest >> _LEVEL_BITS))
         channels = (
             rank,
@@ -88,6 +97,7 @@ class Features:
             seen * 12 / (age + 12),
             np.sqrt(_real(count) / _real(steps + 3)),
             np.sqrt(_real(recent_count) / RECENT_HOURS),
+            *(_real((level - former) * (former > 0)) * np.float32(2 / MIDDLE)),
         )
         stay_so_far = ((_real(hours)[:, None] - HOUR_EDGES[:-1]) / np.diff(HOUR_EDGES)).clip(0, 1)
         return np.hstack([*channels, stay_so_far])

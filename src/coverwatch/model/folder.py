@@ -57,6 +57,8 @@ class Model:
     memory: Memory
     offsets: Floats
     """From each prototype to the mean of the training hours that attended to it."""
+    moments: Floats
+    """The second moments of the training hours' features, which anchor a refresh."""
     portraits: Portraits
     calibration: Calibration
     synthetic: bool
@@ -99,10 +101,14 @@ class Model:
         manifest.verify(path, files)
         weights, memory_bytes, calibration, portraits = files.values()
         arrays, memory = safetensors.numpy.load(weights), Memory.from_bytes(memory_bytes)
-        features, offsets = Features(arrays.pop("knots")), arrays.pop("offsets")
+        features, offsets, moments = (
+            Features(arrays.pop("knots")),
+            arrays.pop("offsets"),
+            arrays.pop("moments"),
+        )
         if (len(manifest.variables), len(manifest.task.classes)) != (len(features.knots), len(memory.counts)):
             raise ValueError(f"the variables or classes in {MANIFEST} do not fit the weights")
-        encoder = Encoder(features.width, manifest.architecture).eval()
+        encoder = Encoder(features.width, manifest.architecture)
         encoder.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
         return cls(
             manifest.task,
@@ -111,6 +117,7 @@ class Model:
             encoder.requires_grad_(False),
             memory,
             offsets,
+            moments,
             Portraits(**safetensors.numpy.load(portraits)),
             Calibration(**safetensors.numpy.load(calibration)),
             manifest.synthetic,
@@ -132,7 +139,7 @@ class Model:
 
     def _tensor_files(self) -> dict[str, bytes]:
         weights = {name: tensor.numpy() for name, tensor in self.encoder.state_dict().items()}
-        weights |= {"knots": self.features.knots, "offsets": self.offsets}
+        weights |= {"knots": self.features.knots, "offsets": self.offsets, "moments": self.moments}
         tables = (pack(table._asdict()) for table in (self.calibration, self.portraits))
         contents = pack(weights), self.memory.to_bytes(), *tables
         return dict(zip(_TENSORS, contents, strict=True))

@@ -13,11 +13,12 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from coverwatch.errors import CoverwatchError
-from coverwatch.model.encoder import product
+from coverwatch.model.encoder import product, whole_tiles
 from coverwatch.schema.arrays import Floats, Ints
 
 FORMAT = 1
 
+_SMALL_BANK = 8
 _FAINTEST = 60.0
 """Weights stop falling at e**-60 of the largest. Below that lie subnormal floats, which are slow."""
 
@@ -38,8 +39,18 @@ def attend(embeddings: Tensor, keys: Tensor, prototypes: Tensor) -> tuple[Tensor
     logits = product(embeddings, keys).view(len(embeddings), *prototypes.shape[:2])  # eq. 2
     floor = logits.detach().amax(2, keepdim=True) - _FAINTEST
     attention = logits.clamp(min=floor).softmax(2)  # eq. 1
+    if prototypes.shape[1] <= _SMALL_BANK:
+        return _expanded_distances(embeddings, attention, prototypes), attention
     contexts = (product(attention[:, k], bank) for k, bank in enumerate(prototypes))  # eq. 3
     return torch.stack([(c - embeddings).square().sum(1) for c in contexts], dim=1), attention  # eq. 4
+
+
+def _expanded_distances(embeddings: Tensor, attention: Tensor, prototypes: Tensor) -> Tensor:
+    """Equation 4 multiplied out, which for many small banks is far cheaper than forming every context."""
+    overlaps = product(embeddings, prototypes.flatten(0, 1).T.contiguous()).view(attention.shape)
+    gram = prototypes @ prototypes.transpose(1, 2)
+    mixed = sum(attention[:, :, i, None] * gram[:, i] for i in range(gram.shape[1]))
+    return (attention * (mixed - 2 * overlaps)).sum(2) + embeddings.square().sum(1, keepdim=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +91,8 @@ class Memory:
         operands = self.operands  # Made outside inference mode, so that gradients can pass them later.
         with torch.inference_mode():
             rows = torch.from_numpy(np.require(embeddings, np.float32, ["C", "W"]))
-            distances, attention = attend(rows, *operands)
-        return distances.numpy(), attention.numpy()
+            distances, attention = attend(whole_tiles(rows), *operands)
+        return distances.numpy()[: len(rows)], attention.numpy()[: len(rows)]
 
     def to_bytes(self) -> bytes:
         arrays = {name: np.ascontiguousarray(array) for name, array in self._arrays().items()}

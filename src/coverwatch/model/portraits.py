@@ -55,14 +55,16 @@ def draw_portraits(
             hours = stay.first_hour + np.arange(length, dtype=np.float32)
             states.append(np.column_stack([latest_values(stay.values), hours]))
             attention, row = attention[length:], row + length
-    table = np.concatenate(states)
-    sitters = [
-        table[np.take_along_axis(np.array(rows), np.argsort(-np.array(weights), axis=0)[:SITTERS], axis=0)]
-        for weights, rows in zip(peaks, peak_rows, strict=True)
-    ]
+    table, size = np.concatenate(states), memory.counts.shape[1]
+    sitters = []
+    for weights, rows in zip(peaks, peak_rows, strict=True):
+        keenest = np.argsort(-np.reshape(weights, (-1, size)), axis=0)[:SITTERS]
+        sitters.append(table[np.take_along_axis(np.array(rows, int).reshape(-1, size), keenest, axis=0)])
     return Portraits(
         quartiles=np.stack([_quartiles(values) for values in sitters]),
-        measured=np.stack([np.isfinite(values).mean(axis=0, dtype=np.float32) for values in sitters]),
+        measured=np.array(
+            [np.isfinite(values).sum(axis=0) / max(len(values), 1) for values in sitters], np.float32
+        ),
         usual=_quartiles(table),
         stays=np.array([len(values) for values in sitters]),
     )
@@ -70,6 +72,8 @@ def draw_portraits(
 
 def _quartiles(values: Floats) -> Floats:
     """Over the first axis, which becomes the last. NaN sorts to the end, so the readings come first."""
+    if len(values) < MIN_SITTERS:
+        return np.full((*values.shape[1:], len(_QUARTILES)), np.nan, np.float32)
     counts = np.isfinite(values).sum(axis=0)
     places = np.rint(np.multiply.outer(_QUARTILES, np.maximum(counts - 1, 0))).astype(np.int64)
     quartiles = np.take_along_axis(np.sort(values, axis=0), places, axis=0)

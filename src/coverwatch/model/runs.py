@@ -66,12 +66,20 @@ class Ring:
         return self._table.take(self._index(runs.slots, runs.starts - 1), axis=0)
 
     def advance(self, runs: Runs, rows: NDArray[Any], lags: Ints) -> NDArray[Any]:
-        """Return ``[rows, lags, width]``, each row's predecessors at these lags, and remember the rows."""
+        """Return ``[rows, lags, width]``, each row's predecessors at these lags, and remember the rows.
+
+        Rows beyond those of the runs are padding, and get zeros.
+        """
         slots = runs.slots[runs.run]
-        past = self._table.take(self._index(slots[:, None], runs.step[:, None] - lags), axis=0)
+        places = np.zeros((len(rows), len(lags)), np.int64)
+        places[: len(runs)] = self._index(slots[:, None], runs.step[:, None] - lags)
+        if len(runs) == len(runs.lengths):  # One row a stay overwrites nothing that is still in reach.
+            self._table[self._index(slots, runs.step)] = rows[: len(runs)]
+            return self._table.take(places, axis=0)
+        past = self._table.take(places, axis=0)
         row, lag = np.nonzero(lags <= runs.position[:, None])
         past[row, lag] = rows[row - lags[lag]]
-        kept = runs.position >= runs.lengths[runs.run] - self._depth
+        kept = np.flatnonzero(runs.position >= runs.lengths[runs.run] - self._depth)
         self._table[self._index(slots, runs.step)[kept]] = rows[kept]
         return past
 

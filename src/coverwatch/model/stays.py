@@ -53,6 +53,14 @@ def batches(stays: Sequence[LabelledStay]) -> Iterator[Sequence[LabelledStay]]:
     return (stays[start : start + _STAYS_PER_BATCH] for start in range(0, len(stays), _STAYS_PER_BATCH))
 
 
+def class_shares(stays: Sequence[LabelledStay], classes: int) -> Floats:
+    """Each class's share of the judged hours. One that never occurs counts as one hour."""
+    hours = np.concatenate([stay.classes for stay in stays])
+    counts = np.maximum(np.bincount(hours[hours != UNJUDGED], minlength=classes), 1)
+    shares: Floats = counts / counts.sum()
+    return shares
+
+
 def latest_values(values: Floats) -> Floats:
     """Each variable's latest reading at each hour of one stay, NaN before its first."""
     rows = np.maximum.accumulate(np.arange(len(values))[:, None] * np.isfinite(values), axis=0)
@@ -69,3 +77,13 @@ def embed(features: Features, encoder: Encoder, stays: Sequence[LabelledStay], p
         rows = torch.from_numpy(features(runs, features.levels(values), hours))
         parts.append(encode(rows, WholeStays(runs)).numpy())
     return np.concatenate(parts)
+
+
+def embed_judged(
+    features: Features, encoder: Encoder, stays: Sequence[LabelledStay]
+) -> tuple[Floats, Ints, Ints]:
+    """The embedding, class and stay of each judged hour."""
+    classes = np.concatenate([stay.classes for stay in stays], dtype=np.int64)
+    owners = np.repeat(np.arange(len(stays), dtype=np.int32), [len(stay.classes) for stay in stays])
+    judged = classes != UNJUDGED
+    return embed(features, encoder, stays)[judged], classes[judged], owners[judged]

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from coverwatch.model.encoder import Encoder
+from coverwatch.model.encoder import Encoder, whole_tiles
 from coverwatch.model.features import Features
 from coverwatch.model.runs import Ring, Runs
 from coverwatch.schema.arrays import Floats, Ints
@@ -33,7 +33,7 @@ class Stream:
     def __init__(self, features: Features, encoder: Encoder) -> None:
         shape = encoder.architecture
         self._features, self._encoder = features, encoder
-        self._summaries = features.ring()
+        self._summaries = features.rings()
         self._layers = [Ring(kernel - 1, shape.width, np.float32) for kernel in shape.kernels]
         self._pool = Ring(1, shape.width if shape.pooling == "stay" else 0, np.int64)
         self._encoded = np.zeros(0, np.int64)
@@ -61,7 +61,8 @@ class Stream:
         levels = self._features.levels(np.asarray(values, np.float32))
         features = torch.from_numpy(self._features(runs, levels, np.asarray(hours), self._summaries))
         with torch.inference_mode():
-            return self._encoder.forward(features, _Carried(runs, self._layers, self._pool)).numpy()
+            past = _Carried(runs, self._layers, self._pool)
+            return self._encoder.forward(whole_tiles(features), past).numpy()[: len(runs)]
 
     def _check(self, runs: Runs, values: Floats, hours: Ints) -> None:
         if values.shape != (len(runs), len(self._features.knots)) or len(hours) != len(runs):
@@ -73,7 +74,7 @@ class Stream:
     def _grow(self) -> None:
         held = len(self._encoded)
         slots = max(64, 2 * held)
-        for ring in (self._summaries, *self._layers, self._pool):
+        for ring in (*self._summaries, *self._layers, self._pool):
             ring.grow(slots)
         self._encoded = np.pad(self._encoded, (0, slots - held))
         self._free.extend(reversed(range(held, slots)))
@@ -91,6 +92,7 @@ class _Carried:
 
     def running_mean(self, rows: Tensor) -> Tensor:
         runs = self._runs
-        sums = runs.running_sum((rows.numpy() * _FIXED_POINT).astype(np.int64), self._pool.carried(runs))
+        fixed = (rows.numpy()[: len(runs)] * _FIXED_POINT).astype(np.int64)
+        sums = runs.running_sum(fixed, self._pool.carried(runs))
         self._pool.advance(runs, sums, np.arange(0))
         return torch.from_numpy(sums / (_FIXED_POINT * (runs.step[:, None] + 1))).float()

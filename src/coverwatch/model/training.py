@@ -3,30 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import torch
 from pydantic import JsonValue
-from torch.nn import functional
 
 from coverwatch.errors import CoverwatchError
-from coverwatch.model.consolidation import attended
+from coverwatch.model.anchor import second_moments
 from coverwatch.model.encoder import Architecture
 from coverwatch.model.features import Features
-from coverwatch.model.fitting import Network, Progress, Recipe, fit
-from coverwatch.model.folder import Calibration, Model
-from coverwatch.model.memory import Memory
+from coverwatch.model.finishing import finish
+from coverwatch.model.fitting import Progress, draw_steps, fit
+from coverwatch.model.folder import Model
+from coverwatch.model.network import Network
 from coverwatch.model.portraits import draw_portraits
-from coverwatch.model.stays import LabelledStay, embed
-from coverwatch.schema.arrays import Bools, Floats, Ints
+from coverwatch.model.recipe import DISTILLING, Recipe
+from coverwatch.model.stays import LabelledStay, class_shares
+from coverwatch.model.teacher import can_teach, teach
+from coverwatch.schema.arrays import Bools, Ints
 from coverwatch.schema.tasks import UNJUDGED, Task
 
 CALIBRATION_SHARE = 0.19
 MIN_PATIENTS = 10
-"""For each class."""
-
-_STAYS_PER_PASS = 1024
+"""For each of the two commonest classes. Any others may be rare, or absent."""
+MANY_CLASSES, SMALL_BANK = 8, 4
+"""Beyond this many classes, each gets a small bank: most have few stays, and every hour reads every bank."""
 
 
 def train(
@@ -36,14 +38,17 @@ def train(
     variables: Sequence[str],
     *,
     seed: int = 0,
+    epochs: int | None = None,
     recipe: Recipe | None = None,
     architecture: Architecture | None = None,
     synthetic: bool = False,
     source: str = "",
     progress: Progress | None = None,
 ) -> Model:
-    """Train on most patients and calibrate on the rest. Variables that were never measured are left out."""
-    recipe, architecture = recipe or Recipe(), architecture or Architecture()
+    """Train on most patients and calibrate on the rest. Variables that were never measured are left out.
+
+    Without a ``recipe``, boosted trees teach the network wherever there are enough stays for them.
+    """
     rng = np.random.default_rng(seed)
     outcomes = np.array([stay.outcome for stay in stays], np.int64)
     held = split_by_patient(patients, outcomes, task, rng)
@@ -57,15 +62,17 @@ def train(
     training = [stays[i] for i in fitted]
     calibrating = [stays[i] for i in rng.permutation(np.flatnonzero(held))]
 
-    classes = np.concatenate([stay.classes for stay in training])
-    hours_by_class = np.bincount(classes[classes != UNJUDGED], minlength=len(task.classes))
-    with torch.random.fork_rng():
-        torch.manual_seed(seed)
-        network = fit(training, features, hours_by_class, architecture, recipe, rng, progress)
-    _temper(network, *_judged_hours(features, network, calibrating)[:2])
-    memory, offsets = _remember(features, network, training)
-    embeddings, classes, owners = _judged_hours(features, network, calibrating)
-    calibration = Calibration(memory.read(embeddings).distances, classes.astype(np.int16), owners)
+    recipe = recipe or (DISTILLING if can_teach(outcomes[fitted], len(task.classes)) else Recipe())
+    recipe = replace(recipe, epochs=epochs or recipe.epochs)
+    architecture = architecture or Architecture()
+    if len(task.classes) > MANY_CLASSES and "prototypes" not in architecture.model_fields_set:
+        architecture = architecture.model_copy(update={"prototypes": SMALL_BANK})
+    taught = teach(training, features, rng) if recipe.teacher else None
+    prior = class_shares(training, len(task.classes))
+    network = Network.new(features.width, prior, architecture, torch.Generator().manual_seed(seed))
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    fit(network, training, features, recipe, rng, taught=taught, device=device, progress=progress)
+    memory, offsets, calibration = finish(features, network, training, calibrating)
     provenance: dict[str, JsonValue] = {
         "source": source,
         "seed": seed,
@@ -73,10 +80,19 @@ def train(
         "calibration_stays": _count(calibrating, task),
         "recipe": asdict(recipe),
     }
-    names = tuple(name for name, kept in zip(variables, measured, strict=True) if kept)
-    portraits = draw_portraits(features, network.encoder, memory, training)
+    one_epoch = np.concatenate(draw_steps(outcomes[fitted], replace(recipe, epochs=1), rng)[0])
     return Model(
-        task, names, features, network.encoder, memory, offsets, portraits, calibration, synthetic, provenance
+        task=task,
+        variables=tuple(name for name, kept in zip(variables, measured, strict=True) if kept),
+        features=features,
+        encoder=network.encoder,
+        memory=memory,
+        offsets=offsets,
+        moments=second_moments(features, [training[i] for i in one_epoch]),
+        portraits=draw_portraits(features, network.encoder, memory, training),
+        calibration=calibration,
+        synthetic=synthetic,
+        provenance=provenance,
     )
 
 
@@ -87,69 +103,19 @@ def split_by_patient(patients: Sequence[str], outcomes: Ints, task: Task, rng: n
     stays_by_class = np.bincount(outcomes[outcomes != UNJUDGED], minlength=len(task.classes))
     for k in np.argsort(-stays_by_class):  # A patient with several outcomes goes with the rarest.
         strata[patient[outcomes == k]] = k
+    patients_by_class = np.bincount(strata[strata != UNJUDGED], minlength=len(task.classes))
+    if patients_by_class[second := np.argsort(patients_by_class)[-2]] < MIN_PATIENTS:
+        raise CoverwatchError(
+            f"training needs {MIN_PATIENTS} labelled patients in each of two classes;"
+            f" {task.classes[second]} has {patients_by_class[second]}"
+        )
     held = np.zeros(len(names), bool)
-    for k, name in enumerate(task.classes):
+    for k in range(len(task.classes)):
         members = rng.permutation(np.flatnonzero(strata == k))
-        if len(members) < MIN_PATIENTS:
-            raise CoverwatchError(
-                f"training needs {MIN_PATIENTS} labelled patients of each class; {name} has {len(members)}"
-            )
-        held[members[: round(CALIBRATION_SHARE * len(members))]] = True
+        # Rounding at random gives a patient of the rarest class the same chance as any other.
+        held[members[: int(CALIBRATION_SHARE * len(members) + rng.random())]] = True
     calibrates: Bools = held[patient] & (outcomes != UNJUDGED)
     return calibrates
-
-
-def _judged_hours(
-    features: Features, network: Network, stays: Sequence[LabelledStay]
-) -> tuple[Floats, Ints, Ints]:
-    """The embedding, class and stay of each judged hour."""
-    classes = np.concatenate([stay.classes for stay in stays], dtype=np.int64)
-    owners = np.repeat(np.arange(len(stays), dtype=np.int32), [len(stay.classes) for stay in stays])
-    judged = classes != UNJUDGED
-    return embed(features, network.encoder, stays)[judged], classes[judged], owners[judged]
-
-
-def _temper(network: Network, embeddings: Floats, classes: Ints) -> None:
-    """Make softmax(-distance) calibrated, by a temperature and a bias for each class.
-
-    Both fold into the weights, so that equation 4 stands as written. Scaling the space scales the
-    distances. The last coordinate, zero until now and unseen by the attention, takes the bias: a
-    bank that stands off along it is farther from every embedding by the same amount.
-    """
-    rows, prototypes = torch.from_numpy(embeddings), network.prototypes
-    distances, _ = network.attend(rows)
-    log_scale, bias = torch.zeros(1, requires_grad=True), torch.zeros(len(prototypes), requires_grad=True)
-    optimiser = torch.optim.LBFGS([log_scale, bias], max_iter=50, line_search_fn="strong_wolfe")
-
-    def loss() -> torch.Tensor:
-        optimiser.zero_grad()
-        error = functional.cross_entropy(-distances * log_scale.exp() - bias, torch.from_numpy(classes))
-        error = error + 10 * (log_scale.square() + bias.square()).sum() / len(
-            rows
-        )  # Few hours, small change.
-        torch.autograd.backward(error)
-        return error
-
-    optimiser.step(loss)  # type: ignore[no-untyped-call]
-    scale, bias = (log_scale.detach() / 2).exp(), bias.detach()
-    for weight in (network.encoder.exit.weight, network.encoder.exit.bias, prototypes):
-        weight.mul_(scale)
-    network.u.div_(scale**2)
-    prototypes[:, :, -1] = (bias - bias.min()).sqrt()[:, None]
-
-
-def _remember(features: Features, network: Network, stays: Sequence[LabelledStay]) -> tuple[Memory, Floats]:
-    """The memory with its counters from training, and each prototype's offset to its hours' mean."""
-    prototypes, u, v = (weight.numpy().copy() for weight in (network.prototypes, network.u, network.v))
-    # Each prototype counts itself once: equation 6 divides by the counter.
-    counts, sums = np.ones(prototypes.shape[:2]), prototypes.astype(np.float64)
-    memory = Memory(prototypes, counts.copy(), u, v)
-    for start in range(0, len(stays), _STAYS_PER_PASS):
-        embeddings, classes, _ = _judged_hours(features, network, stays[start : start + _STAYS_PER_PASS])
-        mass, total = attended(memory, embeddings, classes)
-        counts += mass
-        sums += total
-    return Memory(prototypes, counts, u, v), (sums / counts[..., None] - prototypes).astype(np.float32)
 
 
 def _count(stays: Sequence[LabelledStay], task: Task) -> dict[str, JsonValue]:
