@@ -14,6 +14,7 @@ from coverwatch.cli.dashboard import dashboard
 from coverwatch.cli.dead_letters import dead_letters
 from coverwatch.cli.demo import demo
 from coverwatch.cli.erase import erase
+from coverwatch.cli.explain import explain
 from coverwatch.cli.fetch import fetch
 from coverwatch.cli.gateway import gateway
 from coverwatch.cli.inspect import inspect
@@ -45,6 +46,7 @@ cli.add_command(dead_letters)
 cli.add_command(compare)
 cli.add_command(demo)
 cli.add_command(erase)
+cli.add_command(explain)
 cli.add_command(fetch)
 cli.add_command(gateway)
 cli.add_command(inspect)
