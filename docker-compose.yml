@@ -1,14 +1,27 @@
-# Kafka, Redis, two workers and a feed of the synthetic ward, on one machine and without passwords.
+# Kafka, Redis, two workers, the dashboard, the gateway and a feed of the synthetic ward, for one person's machine.
+# The dashboard is at http://127.0.0.1:8700. Its password: docker compose exec dashboard cat tokens.toml
 name: coverwatch
 
 x-coverwatch: &coverwatch
   build: .
-  environment:
+  environment: &servers
     COVERWATCH_KAFKA: kafka:19092
     COVERWATCH_REDIS: redis://redis:6379
-  depends_on:
+  depends_on: &healthy
     kafka: { condition: service_healthy }
     redis: { condition: service_healthy }
+
+# In a container a server cannot listen on loopback, and anywhere else it needs tokens.
+x-web: &web
+  build: .
+  environment: &with-tokens
+    <<: *servers
+    COVERWATCH_CONFIG: tokens.toml
+  volumes: ["tokens:/home/coverwatch"]
+  depends_on:
+    <<: *healthy
+    tokens: { condition: service_completed_successfully }
+  restart: unless-stopped
 
 services:
   kafka:
@@ -60,6 +73,33 @@ services:
     <<: *coverwatch
     command: [demo, --kafka, "kafka:19092"]
 
+  tokens:
+    build: .
+    volumes: ["tokens:/home/coverwatch"]
+    entrypoint:
+      - python
+      - -c
+      - |
+        import pathlib, secrets
+        if not (file := pathlib.Path("tokens.toml")).exists():
+            file.write_text("".join(f'{use}_token = "{secrets.token_hex(24)}"\n' for use in ("read", "write")))
+
+  dashboard:
+    <<: *web
+    command: [dashboard, --http-host, 0.0.0.0]
+    ports: ["127.0.0.1:8700:8700"]
+
+  gateway:
+    <<: *web
+    command: [gateway, --http-host, 0.0.0.0, --mllp-host, 0.0.0.0]
+    environment:
+      <<: *with-tokens
+      # Docker passes on this machine's connections from an address on one of its own networks.
+      COVERWATCH_MLLP_SENDERS: 172.16.0.0/12,192.168.0.0/16
+    ports: ["127.0.0.1:8710:8710", "127.0.0.1:2575:2575"]
+    stop_grace_period: 40s
+
 volumes:
   kafka:
   redis:
+  tokens:

@@ -6,26 +6,34 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
 
-from coverwatch.cli.main import cli
-from coverwatch.consumers.settings import Settings
 from coverwatch.state.redis_settings import check_safety
 from tests.conftest import missing
 from tests.consumers.deployment import Deployment
 from tests.servers.kafka import Kafka
-from tests.servers.process import free_ports, wait_for
+from tests.servers.process import free_ports, listening, wait_for
 from tests.servers.redis import Redis
 
 ROOT = Path(__file__).parent.parent
+LISTENERS = "KAFKA_ADVERTISED_LISTENERS"
 
 
 def run(*command, **options):
     result = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+def status_of(port, token):
+    with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+        connection.request("GET", "/", headers={"Authorization": f"Bearer {token}"})
+        return connection.getresponse().status
 
 
 @pytest.fixture(scope="module")
@@ -48,24 +56,21 @@ def test_compose_keeps_ports_on_loopback_and_data_on_volumes(services):
     }
 
 
-def test_compose_gives_only_commands_and_settings_that_exist(services, monkeypatch):
-    ours = [each for each in services.values() if "build" in each]
-    assert len(ours) >= 2
+def test_compose_gives_only_addresses_that_exist(services):
+    ours = [each for each in services.values() if "build" in each and not each.get("entrypoint")]
+    assert {each["command"][0] for each in ours} == {"serve", "demo", "dashboard", "gateway"}
     for service in ours:
-        name, *arguments = service["command"]
-        cli.commands[name].make_context(name, arguments)
-        for variable, value in service["environment"].items():
-            monkeypatch.setenv(variable, value)
-        settings = Settings.load()
-        assert f"://{settings.kafka}" in services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
-        assert settings.redis_address == "redis:6379"
+        variables = service["environment"]
+        assert f"://{variables['COVERWATCH_KAFKA']}" in services["kafka"]["environment"][LISTENERS]
+        assert variables["COVERWATCH_REDIS"] == "redis://redis:6379"
 
 
 def test_compose_runs_outside_containers(services, redis, tmp_path, caplog):
-    """Its broker settings, Redis command, worker and feed, with each address moved to a free port here."""
+    """Every service of it, with each address moved to a free port on loopback."""
     ports = dict(zip(("9092", "19092", "9093"), free_ports(3), strict=True))
 
     def here(text):
+        text = text.replace("0.0.0.0", "127.0.0.1")
         return re.sub(r"[\w.]*:(9092|19092|9093)\b", lambda match: f"127.0.0.1:{ports[match[1]]}", text)
 
     properties = {
@@ -81,11 +86,25 @@ def test_compose_runs_outside_containers(services, redis, tmp_path, caplog):
         assert not [record for record in caplog.records if record.name.startswith("coverwatch")]
         assert services["worker"]["command"] == ["serve"]
         deployment.start()
-        variables = {"COVERWATCH_KAFKA": kafka.address, "COVERWATCH_REDIS": store.url}
-        command = [sys.executable, "-m", "coverwatch", *map(here, services["feed"]["command"])]
-        feed = subprocess.Popen(command, env=os.environ | variables)
-        deployment.callback(feed.wait)
-        deployment.callback(feed.kill)
+        run(sys.executable, *services["tokens"]["entrypoint"][1:], cwd=tmp_path)
+        token = tomllib.loads((tmp_path / "tokens.toml").read_text())["read_token"]
+
+        def launch(name, *more):
+            variables = services[name]["environment"]
+            variables = variables | {"COVERWATCH_KAFKA": kafka.address, "COVERWATCH_REDIS": store.url}
+            command = [sys.executable, "-m", "coverwatch", *map(here, services[name]["command"]), *more]
+            process = subprocess.Popen(command, env=os.environ | variables, cwd=tmp_path)
+            deployment.callback(process.wait)
+            deployment.callback(process.kill)
+            return process
+
+        for (name, *more), port in zip(
+            [["dashboard"], ["gateway", "--mllp-port=0"]], free_ports(2), strict=True
+        ):
+            server = launch(name, f"--http-port={port}", *more)
+            wait_for(lambda server=server, port=port: server.poll() or listening(port), name)
+            assert status_of(port, "not-the-token") == 401 != status_of(port, token)
+        feed = launch("feed")
         wait_for(lambda: feed.poll() or sum(deployment.ends("outcomes").values()), "a stay to be judged")
         assert not feed.poll()
         assert deployment.messages("predictions")

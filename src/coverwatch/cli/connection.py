@@ -7,27 +7,18 @@ other users of a machine can read a command line.
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
+
+from coverwatch.cli.options import Command as Command
+from coverwatch.cli.options import together as _together
 
 if TYPE_CHECKING:
     from coverwatch.consumers.settings import Settings
 
-Command = TypeVar("Command", bound=Callable[..., Any])
-
 _FILE = click.Path(path_type=Path, dir_okay=False)
-
-
-def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
 
 
 kafka_options = _together(
