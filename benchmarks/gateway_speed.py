@@ -105,10 +105,8 @@ def main():
             before = cpu_seconds(gateway)
             wait = statistics.median(send(deliveries))
             rate = len(deliveries) / (cpu_seconds(gateway) - before)
-            print(
-                f"| {title} | {rate:,.3g} | {round(rate * values, -1):,.0f} | {1000 * wait:,.0f} ms |",
-                flush=True,
-            )
+            rates = f"{rate:,.{int(rate < 100)}f} | {round(rate * values, -1):,.0f}"
+            print(f"| {title} | {rates} | {1000 * wait:,.0f} ms |", flush=True)
 
 
 if __name__ == "__main__":

@@ -106,6 +106,17 @@ def test_damaged_fhir(data, units):
     check(bench.send(damaged(data, FHIR)))
 
 
+@pytest.mark.parametrize("value", [None, {}, [], "{}", 1])
+def test_each_element_of_fhir_in_turn(value):
+    """The library lets a required element be null."""
+    for position in range(len(list(slots(FHIR)))):
+        document, bench = deepcopy(FHIR), Bench()
+        bench.codes.labels["snomed", "91302008"] = "sepsis"
+        holder, key = list(slots(document))[position]
+        holder[key] = value
+        check(bench.send(document))
+
+
 @seeded
 @given(st.data())
 def test_damaged_messages(data):

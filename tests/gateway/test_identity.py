@@ -90,6 +90,11 @@ def test_a_stay_that_began_before_the_gateway_is_followed_to_its_end():
     assert bench.stays == {"n:7:V": (0, 3, [0.5, 2])}
 
 
+def test_a_date_alone_gives_way_to_the_time_of_the_event(bench):
+    bench.send(adt("A01", 1, f44="20260301"), adt("A03", 9, segment("EVN", f6=dtm(8)), f45="20260301+0100"))
+    assert list(bench.stays.values()) == [(1, 8, [])]
+
+
 def test_a_cancelled_discharge_begins_a_new_stay(bench):
     bench.send(adt("A01", 0, visit="V"), adt("A03", 5, visit="V"), adt("A02", 5.5, visit="V"))
     bench.send(adt("A13", 6, visit="V"), oru(7, visit="V"))
@@ -111,10 +116,16 @@ def test_a_result_for_the_hospital_encounter_goes_to_the_part_that_holds_it():
     assert bench.stays == {"n:Patient/p:Encounter/icu": (2, 6, [3, 4])}
 
 
-def test_an_older_copy_of_an_encounter_reopens_nothing_and_a_void_one_closes(bench):
-    bench.send(encounter(0, 5), encounter(0), observation(8))
+def test_an_encounter_that_is_reopened_is_still_monitored(bench, new_monitor):
+    bench.send(encounter(0, 5), observation(1), encounter(0), observation(8), encounter(0), encounter(0, 9))
+    assert list(bench.stays.values()) == [(0, 5, [1]), (5, 9, [8])]
+    bench.into(new_monitor())
+
+
+def test_a_corrected_end_moves_the_discharge_and_a_void_encounter_closes_its_stay(bench):
+    bench.send(encounter(0, 5), encounter(0, 6))
     bench.send(encounter(20, id="x"), encounter(20, id="x", status="entered-in-error"))
-    assert list(bench.stays.values()) == [(0, 5, []), (20, 20, [])]
+    assert list(bench.stays.values()) == [(0, 6, []), (20, 20, [])]
 
 
 def test_two_hospitals_with_the_same_numbers_stay_apart():

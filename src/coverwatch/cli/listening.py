@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 
 import click
 
-from coverwatch.cli.connection import _FILE, Command, _together
+from coverwatch.cli.options import Command, together
+
+_FILE = click.Path(path_type=Path, dir_okay=False)
 
 
 def http_options(port: int) -> Callable[[Command], Command]:
     """``port`` is only shown. The default itself belongs to the command's settings."""
-    return _together(
+    return together(
         click.option(
             "--http-host",
             metavar="ADDRESS",

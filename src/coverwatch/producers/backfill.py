@@ -44,9 +44,8 @@ def history(cohort: Cohort, site: str) -> Iterator[list[Event]]:
             rows = slice(*cohort.offsets[position : position + 2])
             hours = cohort.hours[rows].tolist()
             ended = began + (hours[-1] + 1) * HOUR
-            admissions.append(
-                Admitted(id_, site, began, *map(stay.get, ("age", "sex", "unit")), history=True)
-            )
+            age, sex, unit = map(stay.get, ("age", "sex", "unit"))
+            admissions.append(Admitted(id_, site, began, age, sex, unit, history=True))
             for hour, values in zip(hours, pack_rows(cohort.values[rows]), strict=True):
                 rest.append(Reading(id_, site, began + hour * HOUR, hour, values))
             rest.append(Discharged(id_, site, ended))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, FilePath, SecretStr, field_validator, model_validator
+from pydantic import BaseModel, Field, FilePath, SecretStr, field_validator, model_validator
 from pydantic_settings import NoDecode
 
 from coverwatch.producers.gateway.listening import Listed, is_loopback
@@ -14,7 +14,7 @@ MIN_TOKEN_LENGTH = 16
 
 
 class WebSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+    """A part of a command's settings."""
 
     http_host: str = Field(default="127.0.0.1", min_length=1)
     http_port: int = Field(default=0, ge=0, le=65_535)

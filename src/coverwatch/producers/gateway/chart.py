@@ -10,6 +10,7 @@ import hashlib
 import math
 import re
 from collections.abc import Collection, Iterable
+from itertools import pairwise
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -125,7 +126,8 @@ class Chart(Packed):
         followed: list[Span] = []
         whole = bool(visit) and not monitored
         # Those with a start choose first: a stay that both could claim has been admitted.
-        for run in sorted(runs(self.moves[visit], monitored, bool(visit)), key=lambda run: run.start is None):
+        every = [part for run in runs(self.moves[visit], monitored, bool(visit)) for part in _parts(run, own)]
+        for run in sorted(every, key=lambda run: run.start is None):
             since, until = run.start or -math.inf, run.end or math.inf
             fitting = [
                 span
@@ -138,7 +140,6 @@ class Chart(Packed):
                     continue
             span = fitting[0] if fitting else self.open(visit, run.start or run.end or 0)
             span.course, span.visit = visit, span.visit or visit
-            # The engine cannot take a discharge back, so an older copy of the visit must not either.
             span.start, span.end, span.unit = (
                 run.start or span.start,
                 run.end or span.end,
@@ -152,6 +153,20 @@ class Chart(Packed):
                 span.end = max(span.last, span.first, span.begins)
                 followed.append(span)
         return followed
+
+
+def _parts(run: Run, spans: list[Span]) -> list[Run]:
+    """The engine cannot take a discharge back. If the feed does, what follows it is a stay of its own."""
+    if run.start is None:
+        return [run]
+    cuts = {
+        span.end
+        for span in spans
+        if span.end is not None
+        and (run.start < span.end or run.start == span.start)
+        and (run.end is None or (span.end < run.end and any(each.start == span.end for each in spans)))
+    }
+    return [Run(start, end, run.unit) for start, end in pairwise([run.start, *sorted(cuts), run.end])]
 
 
 def chart_key(site: str, patient: str) -> str:

@@ -75,9 +75,9 @@ class Codes:
                 return Source(variable)
             if system == "mdc" and (term := mdc.VARIABLES.get(code.upper())):
                 return Source(CATALOGUE[term[0]], term[1])
-        code = codes[0] if codes else Code("", "")
-        delivery.unmapped.append(code)
-        raise UnusableError(Skip.UNMAPPED, f"no variable has the code {code.system[:80]}|{code.code[:80]}")
+        first = codes[0] if codes else Code("", "")
+        delivery.unmapped.append(first)
+        raise UnusableError(Skip.UNMAPPED, f"no variable has the code {first.system[:80]}|{first.code[:80]}")
 
     def label(self, codes: Sequence[Code]) -> str | None:
         keys = _with_any_system([_key(code.system, code.code) for code in codes])
@@ -92,12 +92,13 @@ class Codes:
         columns = {title: known[fold(title)] for title in table.frame.columns if fold(title) in known}
         if "code" not in columns.values() or not {"variable", "label"} & set(columns.values()):
             raise CoverwatchError(f"{path}: a code table needs the columns code, and variable or label")
-        for line, row in zip(table.lines, table.frame.iter_rows(named=True), strict=True):
+        for position, row in enumerate(table.frame.iter_rows(named=True)):
             cells = {name: "" if row[title] is None else str(row[title]) for title, name in columns.items()}
             try:
                 codes._add(**cells)
             except CoverwatchError as error:
-                raise CoverwatchError(f"{path}, line {line}: {error}") from None
+                line = "" if table.lines is None else f", line {table.lines[position]}"
+                raise CoverwatchError(f"{path}{line}: {error}") from None
         return codes
 
     def _add(

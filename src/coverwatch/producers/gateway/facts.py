@@ -172,10 +172,10 @@ class Delivery:
 
     def summary(self) -> str:
         counts = Counter(remark.reason for remark in self.remarks)
-        parts = [f"took {self.values} values in {len(self.messages)} messages"]
+        parts = [f"values taken: {self.values}"]
         for verb, kind in ("skipped", Skip), ("refused", Refusal):
             if some := [f"{count} {reason}" for reason, count in counts.items() if isinstance(reason, kind)]:
-                parts.append(f"{verb} {', '.join(some)}")
+                parts.append(f"{verb}: {', '.join(some)}")
         return "; ".join(parts)
 
 

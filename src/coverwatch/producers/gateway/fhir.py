@@ -168,7 +168,7 @@ class _Reader:
             raise UnusableError(Refusal.IDENTITY, "an Encounter needs an id or an identifier")
         moves = []
         if encounter.status not in _VOID:
-            if encounter.status == "planned" or encounter.class_fhir.code in _NOT_IN_A_BED:
+            if encounter.status == "planned" or getattr(encounter.class_fhir, "code", None) in _NOT_IN_A_BED:
                 raise UnusableError(Skip.NOT_NEEDED, "it is not a stay in hospital, or not yet")
             start = moment(period and period.start, self._now)
             # Before it is finished, an end is only what is expected.

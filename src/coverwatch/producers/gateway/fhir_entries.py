@@ -142,9 +142,9 @@ def _unwrap(entry: Entry, found: list[Entry], delivery: Delivery) -> None:
             raise UnusableError(Refusal.MALFORMED, "Bundle.entry must be an array of objects")
     for number, item in enumerate(objects(items), 1):
         place = entry.place if entry.place.part else Place("entry", number)
-        resource, request = item.get("resource"), item.get("request")
-        if isinstance(resource, dict):
-            _unwrap(Entry(place, resource, str(item.get("fullUrl", "")), neighbours), found, delivery)
+        held, request = item.get("resource"), item.get("request")
+        if isinstance(held, dict):
+            _unwrap(Entry(place, held, str(item.get("fullUrl", "")), neighbours), found, delivery)
             continue
         check_count(len(found) + len(delivery.remarks) + 1)
         with delivery.reading(place):

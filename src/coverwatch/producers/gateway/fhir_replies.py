@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from http import HTTPStatus
@@ -77,7 +78,10 @@ def _bundle(kind: str, entries: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def search_set(resources: list[dict[str, Any]]) -> dict[str, Any]:
-    entries = [{"resource": resource, "search": {"mode": "match"}} for resource in resources]
+    entries = [
+        {"fullUrl": f"urn:uuid:{each['id']}", "resource": each, "search": {"mode": "match"}}
+        for each in resources
+    ]
     return _bundle("searchset", entries) | {"total": len(entries)}
 
 
@@ -101,6 +105,7 @@ def risk_assessment(stay: StayView, patient: str, visit: str, alpha: float) -> d
     )
     return {
         "resourceType": "RiskAssessment",
+        "id": str(uuid.uuid5(uuid.NAMESPACE_URL, f"{stay.stay_id}/{hour.hour}")),
         "identifier": [{"value": stay.stay_id}],
         "status": "preliminary" if stay.open else "final",
         "method": {"text": "Coverwatch conformal prediction set"},

@@ -28,13 +28,13 @@ def moves_of(locations: list[Any], start: int, end: int | None, now: int) -> lis
         raise UnusableError(Refusal.TOO_LARGE, f"an Encounter may have at most {MAX_LOCATIONS} locations")
     stints = []
     for each in locations:
-        if each.status not in ("planned", "reserved"):
+        if each.location and each.status not in ("planned", "reserved"):
             where, period = each.location, each.period
-            names = where.display, where.reference, where.identifier and where.identifier.value
+            given = where.display, where.reference, where.identifier and where.identifier.value
             since = moment(period.start, now) if period and period.start else start
             left = period and isinstance(period.end, datetime) and period.end.timestamp() <= now
             until = moment(period.end, now) if left else None
-            stints.append((max(since, start), until, [name.strip()[:128] for name in names if name]))
+            stints.append((max(since, start), until, [name.strip()[:128] for name in given if name]))
     changes = {time for since, until, _ in stints for time in (since, until) if time and time > start}
     moves = []
     for time, following in pairwise([start, *sorted(changes), None]):

@@ -143,14 +143,14 @@ class _Reader:
         with self._delivery.reading(place):
             if event in ("A04", "A08") and pv1(2) not in _IN_A_BED:
                 raise UnusableError(Skip.NOT_NEEDED, "the patient is neither an inpatient nor an emergency")
-            stated = {"A01": pv1(44), "A04": pv1(44), "A03": pv1(45), "A08": pv1(45)}.get(event)
+            # Some systems give these as dates alone. The event's own time is then the better one.
+            admitted, discharged = (text if re.match(r"\d{10}", text) else "" for text in (pv1(44), pv1(45)))
+            stated = {"A01": admitted, "A04": admitted, "A03": discharged, "A08": discharged}.get(event)
             moves = []
             if stated or event != "A08":
                 time = self._clock(stated or self._evn(6) or self._evn(2) or self._msh(7))
                 moves.append(Move(time, _MOVES.get(event, "discharge"), (pv1(3)[:128],) if pv1(3) else ()))
-            since = None
-            if event in ("A02", "A03", "A08") and len(pv1(44)) > len("YYYYMMDD"):
-                since = self._clock(pv1(44))
+            since = self._clock(admitted) if admitted and event in ("A02", "A03", "A08") else None
             if moves and since is not None and since > moves[0].time:
                 raise UnusableError(Refusal.TIME, "the event is from before the admission in PV1-44")
             self._delivery.facts.append(Visit(place, subject, moves, since=since))

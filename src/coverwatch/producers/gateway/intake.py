@@ -52,7 +52,8 @@ class Intake:
             return done
 
         try:
-            return self.directory.store.edit(change)
+            # Coverwatch's own messages name their stays, and need no chart.
+            return self.directory.store.edit(change) if any(each.facts for each in deliveries) else change()
         except OUTAGES as error:
             cause = describe(error)
             log.warning("Refused %d deliveries: %s.", len(deliveries), cause)

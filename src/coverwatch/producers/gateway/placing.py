@@ -128,6 +128,9 @@ class Placer:
         moves = list({(move.time, move.kind): move for move in moves + fact.moves}.values())
         _check_room(len(moves), MAX_MOVES, "transfers in a visit")
         if visit not in chart.moves:
+            if len(chart.moves) >= MAX_VISITS:  # A regular's visits to other units make room.
+                courses = {span.course for span in chart.spans}
+                chart.moves = {name: some for name, some in chart.moves.items() if name in courses}
             _check_room(max(len(chart.moves), len(chart.spans)), MAX_VISITS, "visits")
         chart.moves[visit] = moves
         spans = chart.follow(visit, self._monitored)

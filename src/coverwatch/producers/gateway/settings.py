@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, FilePath, IPvAnyNetwork, field_validator, model_validator
+from pydantic import BaseModel, Field, FilePath, IPvAnyNetwork, field_validator, model_validator
 from pydantic_settings import NoDecode
 
 from coverwatch.producers.gateway.listening import Listed, is_loopback, split_commas
@@ -13,7 +13,7 @@ from coverwatch.schema.messages import DEFAULT_SITE, Name
 
 
 class FeedSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+    """A part of the gateway's settings."""
 
     site: Name = DEFAULT_SITE
     facilities: Annotated[dict[Name, Name], NoDecode] = {}
