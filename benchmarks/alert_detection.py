@@ -1,6 +1,6 @@
 """False alerts and time to detection with frozen thresholds, beside other libraries' detectors.
 
-COVERWATCH_DATA=... python -m benchmarks.alert_detection [--streams 300] [--peer-streams 100]
+COVERWATCH_DATA=... python -m benchmarks.alert_detection [--streams 300] [--peer-streams 50]
 """
 
 import argparse
@@ -19,6 +19,8 @@ from coverwatch.streaming.sites import SiteEngine
 
 BEDS = 20
 NEVER = 10**6
+FIRST_SEED = 1_000
+"""Lower seeds were used while the detectors were being built."""
 
 
 def median(delays):
@@ -33,10 +35,12 @@ class Bench:
         self.a, self.b = (record(scores(name), self.model) for name in "ab")
 
     def steady(self, seed):
+        seed += FIRST_SEED
         return Stream(draw(self.a, 500, np.random.default_rng(seed)), Schedule(seed=seed))
 
     def switching(self, seed, admissions_per_hour=10):
         """The stream, and the position of B's first stay."""
+        seed += FIRST_SEED
         rng = np.random.default_rng(seed)
         before = draw(self.a, 250, rng)
         return Stream(before + draw(self.b, 250, rng), Schedule(admissions_per_hour, seed=seed)), len(before)
@@ -106,7 +110,7 @@ def peer_delay(knob, run, owners, stream, switch):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--streams", type=int, default=300)
-    parser.add_argument("--peer-streams", type=int, default=100)
+    parser.add_argument("--peer-streams", type=int, default=50)
     options = parser.parse_args()
     bench = Bench()
 

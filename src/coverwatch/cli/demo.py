@@ -42,5 +42,8 @@ def demo(out: Path | None, seed: int, speed: float | None, **connection: Any) ->
         send(timeline, speed, connection)
     else:
         show_report(
-            run_report([run_and_write(timeline, calibrated_on_ward(model, seed), Policy(), out)]), out
+            run_report(
+                [run_and_write(timeline, calibrated_on_ward(model, seed), Policy(refresh="off"), out)]
+            ),
+            out,
         )

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from concurrent.futures import Executor, Future
 from functools import cached_property
 
+from coverwatch.model.folder import Model
 from coverwatch.model.outputs import AnyModel
+from coverwatch.model.refresh import Refreshed
 from coverwatch.schema.events import Event
 from coverwatch.schema.messages import Alert
 from coverwatch.state.memory import MemoryStore
@@ -13,6 +16,7 @@ from coverwatch.streaming.actions import Actions
 from coverwatch.streaming.notes import Note
 from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.predictions import Predictions
+from coverwatch.streaming.refresher import Job, Refresher
 from coverwatch.streaming.sites import SiteEngine
 from coverwatch.streaming.stays import StayEngine, StayOutput
 from coverwatch.streaming.views import Views
@@ -21,12 +25,16 @@ from coverwatch.streaming.views import Views
 class Embedded:
     """Sites learn at ticks only, and in a fixed order, so how events are batched changes nothing."""
 
-    def __init__(self, model: AnyModel, policy: Policy) -> None:
+    def __init__(self, model: AnyModel, policy: Policy, trainer: Executor | None = None) -> None:
+        """Without a ``trainer``, a tick waits for any refresh, so that one stream gives one result."""
         self.store = MemoryStore()
         self.stays = StayEngine(model, policy, self.store)
         self.sites = SiteEngine(model, policy, self.store)
         self._parts = model, policy, self.store
         self._notes: list[Note] = []
+        self._refresher = Refresher(*self._parts) if policy.refreshes and isinstance(model, Model) else None
+        self._trainer = trainer
+        self._training: tuple[Job, Future[Refreshed | None]] | None = None
 
     @cached_property
     def views(self) -> Views:
@@ -46,4 +54,16 @@ class Embedded:
         notes, self._notes = self._notes + output.notes, []
         notes.sort(key=lambda note: (note.time, note.stay, note.revision))
         alerts = self.sites.step(notes, now) if notes else []
+        if self._refresher:
+            self._refresh(self._refresher, now)
         return output.predictions, alerts + self.sites.tick(now)
+
+    def _refresh(self, refresher: Refresher, now: int) -> None:
+        if self._training and self._training[1].done():
+            (job, future), self._training = self._training, None
+            refresher.deliver(job, future.result(), now)
+        while not self._training and (claimed := refresher.claim(now)):
+            if self._trainer:
+                self._training = claimed, self._trainer.submit(claimed.train)
+            else:
+                refresher.deliver(claimed, claimed.train(), now)

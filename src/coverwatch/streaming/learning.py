@@ -28,7 +28,7 @@ LESSONS_PER_CLASS = 4
 FIRST_REFRESH = 2_000
 REFRESH_EVERY = 2_000
 KEPT_LESSONS = 10_000
-"""All three count a site's labelled stays."""
+"""All three count a site's labelled stays. Once there are that many to keep, refreshes come half as often."""
 
 KEPT_MEMORIES = 50
 KEPT_MODELS = 5
@@ -86,6 +86,7 @@ class Learner:
 
     def _ask_for_refresh(self, name: str, state: Learning, now: int) -> None:
         state.next_refresh = state.lessons + REFRESH_EVERY
+        state.next_refresh += REFRESH_EVERY * (state.next_refresh >= KEPT_LESSONS)
         oldest = self.lessons.listed_between(name, 0, state.lessons - KEPT_LESSONS)
         self.lessons.delete(self.lessons.get([id_ for id_, _ in oldest]))
         if not self.candidates.get([name]):  # One that awaits approval is not swapped under its reader.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time as wall
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -75,7 +76,7 @@ class Monitor:
         self.model = model if isinstance(model, AnyModel) else load_model(model)
         self._clock = clock
         self._on_alert = on_alert
-        self._engine = Embedded(self.model, self.policy)
+        self._engine = Embedded(self.model, self.policy, ThreadPoolExecutor(1))
         self._decoder = Decoder(self.model, self._engine.store)
 
     def admit(
