@@ -2,9 +2,9 @@
 
     python benchmarks/sepsis3_agreement.py
 
-The demo has labs for few stays and lacks four tables that SOFA uses. The last row therefore gives the
+The demo has labs for few stays and lacks four tables that SOFA uses. The second row therefore gives the
 rule YAIB's hourly labs, pressures and urine beside the raw drug tables: it shows the rule, not the demo.
-The Glasgow coma score and ventilation are missing from every row. A stay counts as septic if its onset
+The Glasgow coma score and ventilation are missing from both rows. A stay counts as septic if its onset
 falls within YAIB's first seven days.
 """
 
@@ -14,7 +14,7 @@ from pathlib import Path
 import polars as pl
 
 from coverwatch.datasets.eicu import measurements, sepsis3
-from coverwatch.datasets.eicu.patients import STAY, Patients
+from coverwatch.datasets.eicu.patients import Patients
 from coverwatch.datasets.read import read_cohort
 from coverwatch.datasets.readings import Tally, clean, lengthen
 from coverwatch.datasets.source import Source, no_progress
@@ -54,11 +54,9 @@ def report(title, ours):
 
 yaib = read_cohort(DATA / "yaib-demo/sepsis/eicu_demo").stays.select("stay_id", yaib="onset_hour")
 raw = read_cohort(DATA / "eicu-demo", "sepsis").stays.select("stay_id", "label", "onset_hour")
-with_labs = pl.read_csv(DATA / "eicu-demo/lab.csv.gz", columns=[STAY], infer_schema=False)[STAY]
 print(f"YAIB has {len(yaib)} stays, {yaib['yaib'].count()} of them septic")
 print(
     " | Input | Stays labelled by both | Septic in both | YAIB only | Rule only | Kappa | Onsets within 6 h |"
 )
 report("The raw demo", raw)
-report("Its stays that have labs", raw.filter(pl.col("stay_id").is_in(with_labs.implode())))
 report("YAIB's values with the raw drugs", with_yaibs_values())

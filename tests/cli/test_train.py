@@ -24,7 +24,7 @@ def run(*arguments):
 def test_excluded_stays_leave_no_trace_in_the_model(ward, tmp_path):
     result = run(ward, "--task", "sepsis", "--out", tmp_path / "excluded", "--exclude", "*9")
     assert result.exit_code == 0
-    for line in ("Held out 8 stays", "Unknown columns, not used: Mood", "Training: step"):
+    for line in ("Held out 8 stays", "Unknown columns, not used: Mood", "Training: "):
         assert line in result.stderr
     for file in ward.glob("*9.psv"):
         file.unlink()

@@ -242,7 +242,7 @@ URINE = "flowsheet|Flowsheet Cell Labels|I&O|Output (ml)|Urine"
     ],
 )
 def test_the_onset_is_the_first_rise_of_two_points_around_a_course_of_antibiotics(write, tables, onset):
-    cohort = read_cohort(write(medication=COURSE, **tables), "sepsis")
+    cohort = read_cohort(write(medication=COURSE, **{"lab": ["1,0,0,creatinine,1"], **tables}), "sepsis")
     assert labels_of(cohort) == [
         ("1", "sepsis" if onset else "no_sepsis", onset),
         ("2", None, None),
@@ -267,6 +267,11 @@ def test_only_lasting_antibiotics_are_a_suspicion(write, orders, label):
     )
     assert cohort.stays["label"].drop_nulls().to_list() == [label]
     assert "respiration (needs PaO2 in lab); coagulation" in cohort.notes[-1]
+
+
+def test_a_stay_without_labs_is_not_called_free_of_sepsis(write):
+    cohort = read_cohort(write(medication=COURSE), "sepsis")
+    assert cohort.stays["label"].count() == 0
 
 
 def test_a_code_gives_a_class_but_never_an_onset(write):

@@ -111,7 +111,7 @@ def progress_bar() -> Iterator[Progress]:
     console = Console(stderr=True)
     tenths: dict[str, int] = {}
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
-        bar = bars.add_task("Reading", total=None)
+        bar = bars.add_task("Starting", total=None)
 
         def advance(step: str, share: float) -> None:
             bars.update(bar, description=step, completed=share, total=1)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from coverwatch.cli.data import DataOptions, data_options, load_cohort, task_option
+from coverwatch.cli.data import DataOptions, data_options, load_cohort, progress_bar, task_option
 from coverwatch.errors import CoverwatchError
 
 if TYPE_CHECKING:
@@ -46,12 +46,8 @@ def train(
     reading: DataOptions,
 ) -> None:
     """Train and calibrate a model on DATA: a folder, archive or file."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     from coverwatch.datasets.training import train_on
     from coverwatch.model.encoder import Architecture
-    from coverwatch.model.fitting import Recipe
     from coverwatch.model.storage import check_destination
     from coverwatch.schema.catalogue import CATALOGUE
 
@@ -63,23 +59,14 @@ def train(
         raise CoverwatchError(f"{data} has no labels to train on; give them with --labels")
     cohort = _without(cohort, exclude)
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
-        bar = bars.add_task("Training", total=None)
-
-        def advance(done: int, total: int, _loss: float) -> None:
-            bars.update(bar, completed=done, total=total)
-            if not console.is_terminal and 10 * done // total > 10 * (done - 1) // total:
-                click.echo(f"Training: step {done} of {total}", err=True)
-
-        shape = Architecture.model_validate({"pooling": pooling})
+    with progress_bar() as progress:
         model = train_on(
             cohort,
-            cohort.task,
-            epochs=epochs or Recipe.epochs,
+            predicted,
+            epochs=epochs,
             seed=seed,
-            architecture=shape,
-            progress=advance,
+            architecture=Architecture.model_validate({"pooling": pooling}),
+            progress=lambda done, total, _loss: progress("Training", done / total),
         )
     model.save(out)
     if unused := [name for name in cohort.variables if name not in model.variables]:

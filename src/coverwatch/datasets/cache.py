@@ -25,6 +25,8 @@ from coverwatch.schema.times import DAY
 
 VALUES = "values.f32"
 _DRAFT = "draft-"
+_SCHEMA = ("catalogue.py", "units.py", "times.py")
+"""With this package, the code that decides what a conversion gives."""
 
 
 def cache_folder() -> Path:
@@ -63,7 +65,7 @@ def _digest(*parts: bytes) -> str:
 
 def _code() -> list[bytes]:
     package = Path(__file__).parent.parent
-    files = [*(package / "datasets").rglob("*.py"), *(package / "schema").glob("*.py")]
+    files = [*(package / "datasets").rglob("*.py"), *(package / "schema" / name for name in _SCHEMA)]
     return [file.read_bytes() for file in sorted(files)]
 
 

@@ -68,7 +68,8 @@ def to_hourly(stays: pl.DataFrame, readings: pl.DataFrame, variables: tuple[str,
     cells = kept[last]
 
     keys = _row_keys(stay[cells], second[cells])
-    row_keys = np.unique(np.concatenate([keys, empty_rows]), sorted=True)
+    row_keys = np.sort(np.concatenate([keys, empty_rows]))
+    row_keys = row_keys[_firsts(row_keys)]
     values = np.full((len(row_keys), len(variables)), np.nan, np.float32)
     columns = np.array([variables.index(name) if name in variables else -1 for name in NAMES])
     values[np.searchsorted(row_keys, keys), columns[code[cells]]] = _medians(value[kept], last)
@@ -102,8 +103,8 @@ def _ends(series: Ints, periods: Ints) -> Bools:
     return ends
 
 
-def _firsts(stays: Ints) -> Ints:
-    return np.flatnonzero(np.diff(stays, prepend=-1))
+def _firsts(rising: Ints) -> Ints:
+    return np.flatnonzero(np.diff(rising, prepend=-1))
 
 
 def _medians(values: Floats, last: Bools) -> Floats:

@@ -26,6 +26,7 @@ COLUMNS = ("sepsis_hour", "has_drugs", *sofa.ORGANS)
 _COURSE, _GAP = 72 * HOUR, 24 * HOUR
 _BEFORE, _AFTER, _WORST_OF = 48, 24, 24
 _RISE = 2
+_FROM_THE_LAB = ("respiration", "coagulation", "liver", "kidney")
 
 
 def derive(readings: pl.DataFrame, deaths: pl.Series) -> pl.DataFrame:
@@ -72,17 +73,18 @@ def _onsets(suspicions: pl.DataFrame, points: pl.DataFrame) -> pl.DataFrame:
 
 
 def labels(stays: pl.DataFrame, tables: Collection[str]) -> Labels:
-    """A stay whose drugs, or whose organs, were never recorded has no label: sepsis could not have shown."""
+    """A stay without drug records, or without labs, has no label: sepsis could hardly have shown."""
     if "medication" not in tables:
         raise CoverwatchError(
             "the onset of sepsis needs eICU's table medication; the task coded_sepsis needs no onset"
         )
-    judged = stays["has_drugs"] & stays.select(pl.any_horizontal(list(sofa.ORGANS))).to_series()
+    judged = stays["has_drugs"] & stays.select(pl.any_horizontal(_FROM_THE_LAB)).to_series()
     septic = stays["sepsis_hour"].is_not_null().set(~judged.fill_null(False), None)
     counts = {organ: int(stays[organ].sum()) for organ in sofa.ORGANS}
     missing = [f"{organ} (needs {sofa.ORGANS[organ]})" for organ, count in counts.items() if not count]
     notes = [
-        "Sepsis-3 labels are derived by a rule. Stays with data for each SOFA component: "
+        "Sepsis-3 labels are derived by a rule, for the stays that have drug records and labs",
+        "Stays with data for each SOFA component: "
         + ", ".join(f"{organ} {count:,}" for organ, count in counts.items()),
         *[f"SOFA components that are missing, and count as 0: {'; '.join(missing)}"] * bool(missing),
     ]
