@@ -2,6 +2,7 @@
 
 import logging
 import time
+from dataclasses import replace
 
 import polars as pl
 import pytest
@@ -94,9 +95,15 @@ def test_a_failed_write_is_forgotten_so_that_the_resend_is_whole(redis, namespac
 
 
 def test_a_backfill_moves_the_thresholds_pages_nobody_and_counts_once(deployment, tmp_path, monkeypatch):
-    cohort, model = synthetic_ward(150, shift_at=0), Model.load()
-    live = replay(Timeline(cohort, model.variables, Schedule()), model, Policy())
-    assert live.alerts  # The signs of sepsis are masked, so as live stays they do page someone.
+    cohort, model, policy = synthetic_ward(150), Model.load(), Policy(alpha=0.3)
+    well = pl.col("label") == "no_sepsis"
+    swapped = cohort.stays.with_columns(
+        label=pl.when(well).then(pl.lit("sepsis")).otherwise(pl.lit("no_sepsis")),
+        onset_hour=pl.when(well).then(pl.Series(cohort.lengths - 4)),
+    )
+    cohort = replace(cohort, stays=swapped)
+    # Here it is the well who have sepsis. Any model misses them, so as live stays they page someone.
+    assert replay(Timeline(cohort, model.variables, Schedule()), model, policy).alerts
     for name, value in ("handlers", []), ("level", logging.WARNING):  # The command sets up the log.
         monkeypatch.setattr(logging.root, name, value)
     stays = cohort.stays.select("stay_id", "label", "onset_hour")
@@ -118,12 +125,12 @@ def test_a_backfill_moves_the_thresholds_pages_nobody_and_counts_once(deployment
     def thresholds():
         return Snapshots(deployment.store()).thresholds.peek(["north"])["north"]
 
-    with deployment.serving():
+    with deployment.serving(alpha=policy.alpha):
         assert send(table).startswith("Sent 150 past stays of north: ")
         first, outcomes = thresholds(), deployment.ends("outcomes")
         send(table[int(cohort.offsets[50]) :])
         assert (thresholds(), deployment.ends("outcomes")) == (first, outcomes)
-    own = Editions(model, Policy(), MemoryStore()).original.baseline.thresholds
+    own = Editions(model, policy, MemoryStore()).original.baseline.thresholds
     assert first.values[""][1] > own.values[""][1] + 0.1  # Sepsis now needs less evidence to be in a set.
     for topic in "predictions", "alerts", "dead-letters":
         assert deployment.messages(topic) == {}
