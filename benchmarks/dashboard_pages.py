@@ -7,6 +7,7 @@ All data is synthetic. The open stays, of 24 hours each, go through the engine. 
 fetched over HTTP from a dashboard that has nothing cached but the model, and then three times more.
 """
 
+import gc
 import resource
 import sys
 import tempfile
@@ -66,7 +67,8 @@ def fill(hospital, sites):
     for n in range(INCIDENTS):
         for firing in (True, False):
             hospital.find(sites[n % len(sites)], firing=firing, class_name=classes[1])
-    return [hospital.find(site, class_name=classes[1]) for site in sites[::10]][0].incident
+    still_open = [hospital.find(site, class_name=classes[1]) for site in sites[::10]]
+    return still_open[0].incident
 
 
 def timed(hospital, path):
@@ -78,6 +80,7 @@ def timed(hospital, path):
     try:
         with httpx2.Client(base_url=server.url, timeout=120) as client:
             client.get("/readyz").raise_for_status()
+            gc.freeze()  # as `coverwatch dashboard` does once it has started
             loads = []
             for _ in range(4):
                 wall, cpu = time.perf_counter(), cpu_seconds(hospital)

@@ -26,13 +26,15 @@ HOSTILE = "<img src=x onerror=alert(1)> <!channel> & \"a\"/'b'\n\x1b[2J../é"
 """A name that must stay text."""
 
 
-def outputs_model(classes=("well", "ill"), negative="well"):
+def outputs_model(classes=("well", "ill"), negative="well", **more):
     """At alpha 0.1, its sets hold the classes that are given a probability above 0.37."""
     truth = np.repeat(np.arange(len(classes)), 40)
     own = np.tile(np.linspace(0.32, 0.99, 40), len(classes))[:, None]
     shares = np.where(truth[:, None] == np.arange(len(classes)), own, (1 - own) / (len(classes) - 1))
     calibration = Calibration(-np.log(shares).astype(np.float32), truth, np.arange(len(truth)))
-    return OutputsModel(Task(name="test", classes=classes, negative=negative), "probabilities", calibration)
+    return OutputsModel(
+        Task(name="test", classes=classes, negative=negative, **more), "probabilities", calibration
+    )
 
 
 class Hospital:

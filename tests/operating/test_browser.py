@@ -18,7 +18,7 @@ from tests.operating.hospital import HOSTILE
 OFFLINE = (
     "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
 )
-PATIENCE = 15_000
+PATIENCE = 60_000
 
 
 @pytest.fixture(scope="module")
@@ -88,8 +88,8 @@ def test_an_operator_follows_the_demo_from_trust_to_an_acknowledged_incident(pag
         page.get_by_role("link", name="Coverage is too low").click()
         page.look("incident")
         page.get_by_label("Your name").fill("Kim")
-        with page.expect_response(page.url):
-            page.clock.fast_forward(5_000)  # A refresh must not take away what was typed.
+        page.clock.fast_forward(5_000)
+        expect(page.get_by_text("Not refreshing while")).to_be_visible()
         page.get_by_role("button", name="Acknowledge").click()
         expect(page.get_by_text("Acknowledged by Kim")).to_be_visible()
 

@@ -18,7 +18,7 @@ def addresses(deployment, *names):
 
 
 def test_late_labels_end_in_a_webhook_call(deploy, listen, run, tmp_path):
-    outputs_model().save(tmp_path / "model")
+    outputs_model(onset_window=(0, 3)).save(tmp_path / "model")
     deployment, hook = deploy(model=tmp_path / "model", alpha=0.15), listen()
     command = [sys.executable, "-m", "coverwatch", "notify", "--webhook", hook.url, *addresses(deployment)]
     notifier = deployment.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
@@ -32,7 +32,7 @@ def test_late_labels_end_in_a_webhook_call(deploy, listen, run, tmp_path):
         deployment.drain()
         assert not deployment.messages("alerts")
         for stay in stays:
-            deployment.send("labels", {"stay_id": stay, "label": "ill"})
+            deployment.send("labels", {"stay_id": stay, "label": "ill", "onset_hour": 0})
         deployment.drain()
         [alert] = hook.accepted(1)
 

@@ -2,6 +2,7 @@ import pytest
 
 from coverwatch.consumers import registry
 from coverwatch.web.service_status import service_status
+from coverwatch.web.trust import overall
 from tests.operating.hospital import outputs_model
 
 FINE = 500, 50
@@ -21,6 +22,7 @@ def judge(hospital, days):
         ((50_000, 5_300), None, "Yes", "Near target"),
         ((500, 100), None, "In doubt", "Looks low"),
         ((20, 4), None, "Not known yet", "Too few to tell"),
+        ((5, 2), None, "Not known yet", "Too few to tell"),
         ((3, 0), None, "Not known yet", "Too few to tell"),
         ((0, 0), None, "Not known yet", "No labels"),
         (FINE, "coverage_gap", "No", "Too low"),
@@ -57,3 +59,9 @@ def test_recent_is_longer_at_a_small_site_and_waits_for_late_labels(hospital, st
     assert site.recent.classes["well"].stays == stays_a_day * days
     assert (site.recent.last_day - site.recent.first_day).days + 1 == days
     assert (site.recent.stays, site.recent.mean_set_size) == (70, 1.4)
+
+
+def test_the_first_screen_does_not_speak_for_sites_whose_figures_it_has_not_read(hospital):
+    site = judge(hospital, {1: {0: FINE, 1: FINE}})
+    assert overall({"north": None, "south": None}, [site]).answer == "Yes, at the sites on this page"
+    assert overall({"north": None, "south": "doubt"}, [site]).answer == "In doubt at 1 or more of 2 sites"

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from threading import Event
 from typing import Any
 
@@ -45,6 +47,8 @@ def dashboard(demo: bool, speed: float | None, **options: Any) -> None:
     from coverwatch.web.settings import WebSettings
 
     class DashboardSettings(Settings, WebSettings):
+        model_config = Settings.model_config
+
         http_port: int = Field(default=PORT, ge=0, le=65_535)
 
     settings = DashboardSettings.load(**options)
@@ -54,11 +58,15 @@ def dashboard(demo: bool, speed: float | None, **options: Any) -> None:
         Guard(Dashboard(ward, ward.note) if ward else Dashboard(Attachment(settings)), settings)
     )
     click.echo(f"The dashboard{' of a SYNTHETIC ward' * demo} is at {server.url}. Ctrl-C stops it.")
+    gc.freeze()  # Or now and then a page waits while the collector walks through all of torch.
     stop = Event()
     with ThreadPoolExecutor(1) as pool:
         playing = pool.submit(ward.play, speed or 2, stop) if ward else None
+        if playing:  # A demo that fails must not stand still as if all were well.
+            playing.add_done_callback(lambda done: setattr(server, "should_exit", bool(done.exception())))
         try:
-            server.run()
+            with suppress(KeyboardInterrupt):
+                server.run()
         finally:
             stop.set()
             if playing:

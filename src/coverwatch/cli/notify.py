@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+from collections.abc import Callable
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -13,6 +14,7 @@ import click
 from coverwatch.cli.connection import load_settings
 from coverwatch.cli.logs import log_option
 from coverwatch.cli.operating import operator_options
+from coverwatch.cli.options import Command
 
 
 def _once(_context: click.Context, _option: click.Parameter, urls: tuple[str, ...]) -> str | None:
@@ -21,7 +23,7 @@ def _once(_context: click.Context, _option: click.Parameter, urls: tuple[str, ..
     return urls[0] if urls else None
 
 
-def _url_option(name: str, about: str) -> Any:
+def _url_option(name: str, about: str) -> Callable[[Command], Command]:
     variable = f"COVERWATCH_{name.upper()}_URL"
     return click.option(
         f"--{name}",

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from coverwatch.cli.connection import _together, load_settings, redis_options
+from coverwatch.cli.connection import load_settings, redis_options
 from coverwatch.cli.logs import printable
+from coverwatch.cli.options import together
 from coverwatch.errors import CoverwatchError
 
 if TYPE_CHECKING:
     from coverwatch.consumers.attachment import Live
 
-operator_options = _together(
+operator_options = together(
     redis_options,
     click.option("--namespace", help="The service's.  [default: coverwatch]"),
     click.option(

@@ -71,8 +71,8 @@ def _show_site(brief: SiteBrief, classes: int) -> None:
     click.echo()
     say(f"{site.site}: trust the sets? {brief.verdict.answer}. {brief.verdict.reason}", "bold")
     say(
-        f"{site.open_stays:,} stays open, {site.awaiting_labels:,} awaiting labels; "
-        f"version {site.memory_version}, memory drift {site.memory_drift:.2f}"
+        f"Open stays: {site.open_stays:,}. Awaiting labels: {site.awaiting_labels:,}. "
+        f"Version: {site.memory_version}. Memory drift: {site.memory_drift:.3f}."
     )
     if brief.awaits_approval:
         say("A refreshed model awaits approval: see coverwatch versions.")

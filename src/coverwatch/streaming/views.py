@@ -203,4 +203,6 @@ class Views:
     def candidate(self, site: str) -> CandidateView | None:
         """The site's next encoder, if one is on its way."""
         found = self._candidates.peek([site]).get(site)
-        return found and CandidateView(stage=found.stage, time=to_datetime(found.time), detail=found.detail)
+        if found is None:
+            return None
+        return CandidateView(stage=found.stage, time=to_datetime(found.time), detail=found.detail)

@@ -87,7 +87,7 @@ def _of_class(figures: Figures, target: float) -> Verdict:
     alpha = 1 - target
     if figures.coverage is None or figures.coverage_interval is None:
         return Verdict(level="unknown", answer="No labels")
-    if below_target(figures, target):
+    if figures.stays >= MIN_STAYS and below_target(figures, target):
         if figures.coverage < 1 - TOLERANCE * alpha:
             return Verdict(level="doubt", answer="Looks low")
         return Verdict(level="good", answer="Near target")
@@ -150,10 +150,9 @@ def overall(levels: Mapping[str, Level | None], briefs: Sequence[SiteBrief]) -> 
     known = {**levels, **{each.status.site: each.verdict.level for each in briefs}}
     for level, words in _OVERALL.items():
         if sites := [site for site, each in known.items() if each == level]:
-            # Only figures say that too little is known, and those of other pages have not been read.
-            partial = level == "unknown" and len(briefs) < len(levels)
-            among = "the sites on this page" if partial else f"{len(levels):,} sites"
-            answer = f"{words} at {len(sites):,} of {among}"
+            # The figures of the sites on other pages could add to any count but that of "bad".
+            more = " or more" if level != "bad" and len(briefs) < len(levels) else ""
+            answer = f"{words} at {len(sites):,}{more} of {len(levels):,} sites"
             return Verdict(level=level, answer=answer, reason=f"See {some(sites, 3)}.")
     if len(briefs) < len(levels):
         reason = f"No incident is open at any of the {len(levels):,} sites."

@@ -36,7 +36,7 @@ _PAGES = {
     "/incident": pages.incident,
 }
 _FILES = {"/dashboard.css": "text/css", "/refresh.js": "text/javascript"}
-_STATUSES = {NotFoundError: 404, NotServedError: 503, UnreachableError: 503}
+_STATUSES: dict[type, int] = {NotFoundError: 404, NotServedError: 503, UnreachableError: 503}
 
 Endpoint = Callable[[Request], Response]
 

@@ -13,7 +13,7 @@ from coverwatch.consumers.attachment import Health
 from coverwatch.schema.catalogue import CATALOGUE
 from coverwatch.schema.messages import AlertKind
 from coverwatch.web.service_status import ServiceStatus
-from coverwatch.web.trust import SiteBrief
+from coverwatch.web.trust import MIN_STAYS, SiteBrief
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 
@@ -94,6 +94,8 @@ def _add_site(samples: _Samples, brief: SiteBrief) -> None:
     for kind in get_args(AlertKind):
         samples.add("open_incidents", kinds[kind], site=site, kind=kind)
     for class_name, figures in brief.recent.classes.items() if brief.recent else ():
+        if figures.stays < MIN_STAYS:
+            continue  # Rare classes would be most of the series, and all noise.
         lower, upper = figures.coverage_interval or (None, None)
         for name, value in {
             "coverage": figures.coverage,

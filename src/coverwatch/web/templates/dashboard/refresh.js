@@ -13,19 +13,23 @@ async function refresh() {
   const reply = await fetch(address, { signal: AbortSignal.timeout(20_000) });
   const fresh = new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("main");
   if (!fresh) throw new Error(`status ${reply.status}`);
-  if (reply.ok && inUse(main)) return;
+  const paused = reply.ok && inUse(main);
+  document.getElementById("paused").hidden = !paused;
+  if (paused) return;
   for (const details of main.querySelectorAll("details[id]")) {
     fresh.querySelector(`#${details.id}`)?.toggleAttribute("open", details.open);
   }
   main.replaceWith(fresh);
 }
 
+let busy = false;
+
 async function keepCurrent() {
-  const stale = document.getElementById("stale");
-  while (true) {
-    await new Promise((resolve) => setTimeout(resolve, SECONDS * 1000));
-    if (!document.hidden) stale.hidden = await refresh().then(() => true, () => false);
-  }
+  if (busy || document.hidden) return;
+  busy = true;
+  document.getElementById("stale").hidden = await refresh().then(() => true, () => false);
+  busy = false;
 }
 
-keepCurrent();
+setInterval(keepCurrent, SECONDS * 1000);
+document.addEventListener("visibilitychange", keepCurrent);
