@@ -81,7 +81,7 @@ def test_history_warms_the_windows_and_shows_nowhere_else():
     assert ward.admit(1_000, skill=0.3, history=True) == []
     status = ward.monitor.status()
     assert (ward.alerts, status.labelled_stays, status.classes["c0"].shared_calibration) == ([], 0, False)
-    ward.admit(200, skill=0.3)
+    assert ward.admit(200, skill=0.3)[0].thresholds_version == 1_000
     assert min(ward.coverage("c0"), ward.coverage("c1")) > 0.83
     ((_, reason),) = ward.monitor.process([Admission(stay_id=f"s{ward.stays}", history=True)]).rejected
     assert "monitored live" in reason

@@ -72,7 +72,7 @@ class Recalibrator:
         for verdict in () if before else outcome.verdicts:
             if pool := self._answerable(site, counts := verdict.counts):
                 window = self._window(site, pool)
-                share = (window.delays + 1) / outcomes
+                share = (window.delays + 1) / site.totals.live_outcomes
                 since_sets, since_admission = (
                     (outcomes - version) * share
                     for version in (verdict.thresholds_version, outcome.first_version)

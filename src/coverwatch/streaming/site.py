@@ -44,6 +44,8 @@ class Totals(msgspec.Struct):
     """When the earliest stay that has been judged began."""
     catch_up_at: int | None = None
     outcomes: int = 0
+    live_outcomes: int = 0
+    """Those that are not from a backfill."""
     labelled_stays: int = 0
     unlabelled_stays: int = 0
     """Stays that expired without a label."""

@@ -124,8 +124,9 @@ class SiteEngine:
         counts, day = [verdict.counts for verdict in outcome.verdicts], outcome.ended // DAY
         first_time = outcome.complete and bool(counts) and not receipt.weighed
         findings = []
+        totals.outcomes += 1
         if not outcome.history:
-            totals.outcomes += 1
+            totals.live_outcomes += 1
             totals.labelled_stays += bool(counts) - bool(before)
             totals.unlabelled_stays += not outcome.labelled
             self._tally(site, before, receipt.day, -1, now)
