@@ -5,27 +5,21 @@ python -m benchmarks.service.year [--admissions-per-hour 3] [--days 365]
 The worker's clock is the ward's, so stays, receipts and lessons expire as they would.
 """
 
-import time
 from functools import partial
 from multiprocessing import get_context
-from types import SimpleNamespace
 
 import click
 
 from benchmarks.service.rig import Sender, broker, deployed
-from coverwatch.consumers import worker as worker_module
 from coverwatch.model.folder import Model
 from coverwatch.schema.events import to_payload
 from coverwatch.schema.times import DAY
 from coverwatch.simulation.schedule import START, Schedule
 from coverwatch.simulation.timeline import Timeline
 from coverwatch.simulation.ward import SITE, synthetic_ward
+from tests.consumers.forking import follow
 
 MONTH = 30
-
-
-def follow(clock) -> None:
-    worker_module.time = SimpleNamespace(time=lambda: clock.value, monotonic=time.monotonic)
 
 
 @click.command(help=__doc__)

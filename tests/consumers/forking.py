@@ -2,8 +2,10 @@
 
 import os
 import sys
+import time
 from multiprocessing import get_context
 from pathlib import Path
+from types import SimpleNamespace
 
 _FORKS = get_context("forkserver")
 _FORKS.set_forkserver_preload(["coverwatch.cli.main", "coverwatch.consumers.service", "pytest"])
@@ -20,6 +22,13 @@ def _serve(log, variables, prepare):
         prepare()
     sys.argv = ["coverwatch", "serve"]
     main()
+
+
+def follow(clock):
+    """For a worker process: take the time of day from ``clock.value``."""
+    from coverwatch.consumers import worker
+
+    worker.time = SimpleNamespace(time=lambda: clock.value, monotonic=time.monotonic)
 
 
 def _seconds(stat):

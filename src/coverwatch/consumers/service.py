@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import kafka.errors
 import redis.exceptions
@@ -15,8 +15,10 @@ from coverwatch.consumers.continuity import Continuity
 from coverwatch.consumers.group import Group
 from coverwatch.consumers.settings import Settings
 from coverwatch.consumers.stages import SiteStage, StayStage
+from coverwatch.consumers.trainer import Trainer
 from coverwatch.consumers.worker import REMIND_SECONDS, Worker
 from coverwatch.errors import CoverwatchError
+from coverwatch.model.folder import Model
 from coverwatch.model.outputs import load_model
 from coverwatch.producers.publisher import Publisher
 from coverwatch.producers.settings import KafkaUnreachableError
@@ -24,6 +26,7 @@ from coverwatch.producers.topics import create_topics
 from coverwatch.state.redis_outbox import Outbox
 from coverwatch.state.redis_settings import check_safety
 from coverwatch.state.redis_store import FencedError, RedisStore
+from coverwatch.streaming.refresher import Refresher
 
 log = logging.getLogger(__name__)
 
@@ -63,10 +66,18 @@ class Service:
             StayStage(model, policy, RedisStore(client, namespace), settings.cached_stays),
         )
         self._stages = {settings.topic(topic): stage for stage in stages for topic in stage.topics}
+        self._refresher = None
+        if policy.refreshes and isinstance(model, Model):
+            self._refresher = Refresher(model, policy, RedisStore(client, namespace, cached=0))
         log.info("Serving %r with model %s.", namespace, model.version)
 
     def run(self, stopping: Callable[[], bool]) -> None:
         """Work until ``stopping``. The batch in hand is committed and published first."""
+        with Trainer(self._refresher) if self._refresher else nullcontext():
+            self._persist(stopping)
+        log.info("Stopped.")
+
+    def _persist(self, stopping: Callable[[], bool]) -> None:
         said, said_at = "", 0.0
         while not stopping():
             try:
@@ -81,7 +92,6 @@ class Service:
                         "%s. Nothing is lost; trying again.", fault[0].upper() + fault[1:].rstrip(".")
                     )
                 time.sleep(RETRY_SECONDS)
-        log.info("Stopped.")
 
     def _work(self, stopping: Callable[[], bool], after_fault: bool) -> None:
         self._client.ping()  # Joining shakes up the whole group, so it waits until Redis is back.

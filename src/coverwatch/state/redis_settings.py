@@ -6,6 +6,7 @@ import logging
 from typing import Any, Self
 from urllib.parse import urlsplit
 
+import hiredis
 from pydantic import FilePath, SecretStr, field_validator, model_validator
 from redis import AuthenticationError, Redis, RedisError, ResponseError
 from redis.backoff import NoBackoff
@@ -18,6 +19,13 @@ log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 5
 REPLY_SECONDS = 15
+
+
+class _Packer:
+    """redis-py's own first converts each argument in Python, and a commit has many thousands."""
+
+    def pack(self, command: str, *arguments: str | bytes | float) -> list[bytes]:
+        return [hiredis.pack_command((*command.split(), *arguments))]
 
 
 class RedisSettings(Namespaced):
@@ -74,6 +82,7 @@ class RedisSettings(Namespaced):
             socket_timeout=REPLY_SECONDS,
             retry=Retry(NoBackoff(), 1),
             protocol=2,
+            command_packer=_Packer(),
             **(tls if self._redis_tls else {}),
         )
         try:

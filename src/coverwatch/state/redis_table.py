@@ -16,6 +16,8 @@ from coverwatch.state.redis_copy import NO_HOME, Argument, Changes, Copy
 from coverwatch.state.redis_layout import Keys, script
 
 TIMERS_PER_STEP = 2_000
+PEEK_AT_ONCE = 250
+"""Redis does nothing else while it answers, and a refresh reads tens of megabytes."""
 
 
 @dataclass
@@ -66,7 +68,9 @@ class RedisTable(Generic[D]):
 
     def peek(self, ids: Iterable[str]) -> dict[str, D]:
         wanted = list(ids)
-        copies = self._latest(wanted)
+        copies: dict[str, Copy[D]] = {}
+        for start in range(0, len(wanted), PEEK_AT_ONCE):
+            copies |= self._latest(wanted[start : start + PEEK_AT_ONCE])
         self._keep(copies)
         return _documents(wanted, copies | {id_: self._taken[id_] for id_ in wanted if id_ not in copies})
 

@@ -1,0 +1,76 @@
+"""Encoder refreshes in running workers."""
+
+import threading
+import time
+from functools import partial
+
+import pytest
+import torch
+
+from coverwatch.consumers import trainer
+from coverwatch.model.outputs import load_model
+from coverwatch.streaming import learning, refresher
+from coverwatch.streaming.actions import Actions
+from tests.consumers.small import SITE, hasten, small_model, turned_ward
+from tests.servers.process import wait_for
+
+
+@pytest.fixture(scope="module")
+def model_folder(tmp_path_factory):
+    small_model().save(folder := tmp_path_factory.mktemp("small") / "model")
+    return folder
+
+
+def send(deployment, stays):
+    for topic, key, value in turned_ward(stays):
+        deployment.send(topic, value, key.encode())
+    deployment.drain()
+
+
+def versions_in_use(deployment, name):
+    """Of one new stay on each partition, and so on each worker."""
+    for partition in 0, 1:
+        reading = f'{{"stay_id": "{name}-{partition}", "site": "{SITE}", "values": {{"HR": 80}}}}'
+        deployment.send("observations", reading.encode(), b"key", partition)
+    deployment.drain()
+    issued = deployment.messages("predictions")
+    return {issued[f"{name}-{partition}/0/0"]["model_version"] for partition in (0, 1)}
+
+
+def test_workers_switch_to_a_promoted_model_and_back_without_a_restart(deploy, model_folder):
+    deployment, model = deploy(frozen=False, model=model_folder), load_model(model_folder)
+    workers = [deployment.start(partial(hasten, 300)) for _ in range(2)]
+    deployment.wait_for_owners(2)
+    send(deployment, 300)
+    wait_for(lambda: any(worker.said("The refresh for") for worker in workers), "the training")
+    assert any(worker.said("won.") for worker in workers)
+    wait_for(lambda: deployment.status(SITE).model_version != model.version, "the promotion")
+    assert versions_in_use(deployment, "after") == {deployment.status(SITE).model_version}
+
+    Actions(model, deployment.settings.policy, deployment.store()).rollback(SITE, 0, int(time.time()))
+    assert versions_in_use(deployment, "back") == {model.version}
+    assert sum(worker.log.read_text().count("Training a refresh") for worker in workers) == 1
+    assert all(worker.is_alive() for worker in workers)
+
+
+def test_a_refresh_that_fails_or_never_ends_holds_up_nothing(deploy, model_folder, monkeypatch, caplog):
+    attempts = []
+
+    def train(job):
+        attempts.append(job.site)
+        if len(attempts) == 1:
+            raise MemoryError
+        while True:
+            torch.ones(64, 64) @ torch.ones(64, 64)
+
+    monkeypatch.setattr(refresher.Job, "train", train)
+    monkeypatch.setattr(refresher, "LEASE", 1)
+    monkeypatch.setattr(learning, "FIRST_REFRESH", 10)
+    monkeypatch.setattr(trainer, "POLL_SECONDS", 0.1)
+    deployment = deploy(frozen=False, model=model_folder)
+    with deployment.serving():
+        send(deployment, 10)
+        wait_for(lambda: len(attempts) == 2, "the lease to run out")
+        assert versions_in_use(deployment, "meanwhile") == {small_model().version}
+    assert caplog.text.count("A refresh failed") == 1
+    assert not [thread for thread in threading.enumerate() if thread.name == "trainer"]
