@@ -42,7 +42,14 @@ def test_it_finds_the_variable_and_the_hours_of_a_planted_sign():
     assert first.effect > 1
     assert (by_name["temperature"].value, by_name["temperature"].hours_ago) == (37.1, 3)
     assert "lactate" not in by_name
-    assert sum(hour.weight for hour in found.hours[-4:]) > 0.6
+    assert sum(hour.weight for hour in found.hours[-4:]) > 2 * 4 / 24  # Twice an even share.
+
+
+def test_an_hour_is_credited_with_its_readings_long_after_the_convolutions_have_passed():
+    values = np.full((40, 4), np.nan, np.float32)
+    values[0, 3], values[19, 0] = 60, 110
+    hours = explain(toy_model(), toy_model().memory, values, 1).hours
+    assert {each.hour: each.weight for each in hours if each.weight} == {20: 1}
 
 
 def test_portraits_show_the_sign_beside_the_patients_own_reading():

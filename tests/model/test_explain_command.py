@@ -34,7 +34,7 @@ def test_it_explains_what_the_monitor_predicted_for_that_hour(data):
 
 def test_people_get_tables_in_clinical_units(data):
     text = run("p7", data).stdout
-    for part in ("Hour 6: sepsis has probability", "37.2 Cel", "Grad-CAM", "Its 50 stays"):
+    for part in ("Hour 6: sepsis has probability", "37.2 Cel", "Grad-CAM", "Its 200 stays"):
         assert part in text
 
 

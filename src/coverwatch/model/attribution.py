@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +15,13 @@ from coverwatch.model.folder import Model
 from coverwatch.model.memory import Memory, attend
 from coverwatch.model.runs import Runs
 from coverwatch.schema.arrays import Floats, Ints
+from coverwatch.schema.catalogue import CATALOGUE
 
 STEPS = 64
 """Points on the path from an empty stay to this one."""
+
+HOURS = 24
+"""How far back the map over hours goes."""
 
 _ROWS_PER_PASS = 4096
 
@@ -26,7 +32,7 @@ class Attribution(NamedTuple):
     variables: Floats
     """One for each of the model's variables, then one for the hours in the ICU."""
     hours: Floats
-    """One for each of the last hours, as far back as the encoder looks."""
+    """One for the readings of each of the last ``HOURS``."""
 
 
 @torch.inference_mode(False)
@@ -52,10 +58,28 @@ def attribute(model: Model, memory: Memory, values: Floats, hours: Ints, target:
         slopes += torch.autograd.grad(log_odds(encoder.enter(path.flatten(0, 1))).sum(), path)[0].sum(0)
     by_variable = np.bincount(features.sources, (rows * slopes / STEPS).sum(0).numpy())
 
-    # Grad-CAM averages the gradient over time, which would credit hours that the output cannot see.
-    # Taken hour by hour (HiResCAM), it is exact to first order.
+    # Earlier readings reach the network mostly through the latest hour's features, so plain Grad-CAM puts
+    # nearly all its weight there. Each hour is credited instead with the activation that its readings add.
     entered = encoder.enter(rows).detach().requires_grad_()
     score = log_odds(entered)
-    by_hour = (entered.detach() * torch.autograd.grad(score, entered)[0]).sum(1).numpy()
+    gradient = torch.autograd.grad(score, entered)[0][-HOURS:]
+    by_hour = [
+        (gradient * (entered[-HOURS:] - encoder.enter(altered[-len(gradient) :]))).sum().item()
+        for altered in _without_each_hour(model, values, hours)
+    ]
     baseline = log_odds(encoder.enter(torch.zeros_like(rows)))
-    return Attribution(score.item(), baseline.item(), by_variable, by_hour)
+    return Attribution(score.item(), baseline.item(), by_variable, np.array(by_hour))
+
+
+def _without_each_hour(model: Model, values: Floats, hours: Ints) -> Iterator[Tensor]:
+    """The features of the last ``HOURS``, with one of those hours' readings left out at a time."""
+    features, start = model.features, max(len(values) - HOURS, 0)
+    levels, rings = features.levels(values), features.rings(1)
+    if start:
+        features(Runs(np.array([start])), levels[:start], hours[:start], rings)
+    static = np.array([CATALOGUE[name].static for name in model.variables])
+    runs = Runs(np.array([len(values) - start]), starts=np.array([start]))
+    for hour in range(len(runs)):
+        altered = levels[start:].copy()
+        altered[hour] *= static
+        yield torch.from_numpy(features(runs, altered, hours[start:], deepcopy(rings)))

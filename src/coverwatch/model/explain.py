@@ -62,7 +62,7 @@ class VariableEffect(_Part):
 class HourEffect(_Part):
     hour: int
     weight: float
-    """Grad-CAM: this hour's share of the evidence. The weights add up to 1."""
+    """Grad-CAM: the share of the evidence in this hour's readings. An hour without readings has none."""
     effect: float
     """The same with its sign, in log-odds."""
 
@@ -80,7 +80,7 @@ class Explanation(_Part):
     variables: list[VariableEffect]
     """All that were measured, the largest effect first."""
     hours: list[HourEffect]
-    """The hours that the convolutions reach, in order."""
+    """The last 24 hours, in order."""
     model_version: str
     memory_version: int
 

@@ -101,11 +101,8 @@ class Model:
         manifest.verify(path, files)
         weights, memory_bytes, calibration, portraits = files.values()
         arrays, memory = safetensors.numpy.load(weights), Memory.from_bytes(memory_bytes)
-        features, offsets, moments = (
-            Features(arrays.pop("knots")),
-            arrays.pop("offsets"),
-            arrays.pop("moments"),
-        )
+        features = Features(arrays.pop("knots"))
+        offsets, moments = arrays.pop("offsets"), arrays.pop("moments")
         if (len(manifest.variables), len(manifest.task.classes)) != (len(features.knots), len(memory.counts)):
             raise ValueError(f"the variables or classes in {MANIFEST} do not fit the weights")
         encoder = Encoder(features.width, manifest.architecture)

@@ -13,7 +13,7 @@ from coverwatch.model.memory import Memory
 from coverwatch.model.stays import LabelledStay, batches, embed, latest_values
 from coverwatch.schema.arrays import Floats, Ints
 
-SITTERS = 50
+SITTERS = 200
 """A portrait is drawn from this many training stays."""
 MIN_SITTERS = 8
 """Quartiles of fewer stays would come close to publishing one patient's values, and are left out."""
@@ -22,7 +22,7 @@ _QUARTILES = (0.25, 0.5, 0.75)
 
 
 class Portraits(NamedTuple):
-    """The stays that attended to each prototype most, each at the hour of its class in which it did so.
+    """Training hours of each prototype's class, drawn in proportion to their attention on it, one a stay.
 
     The variables are the model's, at their latest reading, and then the hours in the ICU.
     """
@@ -43,9 +43,11 @@ def draw_portraits(
     classes = range(len(memory.counts))
     peaks: list[list[Floats]] = [[] for _ in classes]
     peak_rows: list[list[Ints]] = [[] for _ in classes]
-    states, row = [], 0
+    states, row, rng = [], 0, np.random.default_rng(0)
     for group in batches(stays):
         _, attention = memory.attend(embed(features, encoder, group))
+        # The winners of this race are a sample by attention. The keenest hours would be mere extremes.
+        attention = attention / rng.standard_exponential(attention.shape, np.float32).clip(1e-20)
         for stay in group:
             length = len(stay.classes)
             for k in np.intersect1d(classes, stay.classes):
@@ -58,8 +60,8 @@ def draw_portraits(
     table, size = np.concatenate(states), memory.counts.shape[1]
     sitters = []
     for weights, rows in zip(peaks, peak_rows, strict=True):
-        keenest = np.argsort(-np.reshape(weights, (-1, size)), axis=0)[:SITTERS]
-        sitters.append(table[np.take_along_axis(np.array(rows, int).reshape(-1, size), keenest, axis=0)])
+        winners = np.argsort(-np.reshape(weights, (-1, size)), axis=0)[:SITTERS]
+        sitters.append(table[np.take_along_axis(np.array(rows, int).reshape(-1, size), winners, axis=0)])
     return Portraits(
         quartiles=np.stack([_quartiles(values) for values in sitters]),
         measured=np.array(

@@ -32,8 +32,8 @@ TUNING = Recipe(
     forecast=0,
     spread=0,
 )
-ANCHORING = 4
-"""Higher forgets less and gains less."""
+ANCHORING, AMPLE_STAYS = 4, 200
+"""Higher forgets less and gains less. Like a prior, it weighs more when the rarer outcomes have few stays."""
 MIN_STAYS = 20
 """Both parts need this many stays with the commonest outcome, and this many without."""
 TOLERANCE = 0.005
@@ -81,14 +81,14 @@ def refresh(
     parts = [
         np.flatnonzero((np.asarray(held_out) == side) & (outcomes != UNJUDGED)) for side in (False, True)
     ]
-    for part in parts:
-        commonest = np.bincount(outcomes[part], minlength=1).max()
-        if min(commonest, len(part) - commonest) < MIN_STAYS:
-            return None
+    commonest = [np.bincount(outcomes[part], minlength=1).max() for part in parts]
+    rarer = [len(part) - count for part, count in zip(parts, commonest, strict=True)]
+    if min(*commonest, *rarer) < MIN_STAYS:
+        return None
     training, testing = ([stays[i] for i in rng.permutation(part)] for part in parts)
 
     network = Network.around(origin.encoder, origin.memory)
-    penalty = anchor(network.encoder.entry, origin.moments, ANCHORING)
+    penalty = anchor(network.encoder.entry, origin.moments, ANCHORING * max(1, AMPLE_STAYS / rarer[0]))
     fit(network, training, origin.features, TUNING, rng, penalty=penalty)
     memory, offsets, calibration = finish(origin.features, network, training[:_COUNTING_STAYS], testing)
     about = {"origin": origin.version, "seed": seed, "training_stays": len(training)}
