@@ -19,7 +19,7 @@ from coverwatch.streaming.sites import SiteEngine
 
 BEDS = 20
 NEVER = 10**6
-FIRST_SEED = 1_000
+FIRST_SEED = 2_000
 """Lower seeds were used while the detectors were being built."""
 
 
@@ -120,7 +120,7 @@ def main():
     print(dict(Counter(kind for kinds in raised for kind in kinds)), flush=True)
 
     small = BEDS / np.mean([(stay.outcome.ended - stay.admitted) / 3_600 for stay in bench.a])
-    for pace, streams in ((10, options.streams // 3), (small, options.streams // 10)):
+    for pace, streams in ((10, options.streams * 2 // 3), (small, options.streams // 10)):
         delays = np.array([bench.delays(seed, pace) for seed in range(streams)])
         for name, (stays, days) in zip(("sepsis gap", "any alert"), delays.transpose(1, 2, 0), strict=True):
             print(

@@ -72,6 +72,7 @@ def rows(held: Cohort, outputs: np.ndarray, rare: np.ndarray) -> Iterator[list[s
         "Class-conditional": {"calibrator": "class"},
         "Clustered": {"calibrator": "clustered"},
         "DGCP, m = 10": {"calibrator": "dgcp", "taxonomy": task.taxonomy},
+        "DGCP as published": {"calibrator": "dgcp_paper", "taxonomy": task.taxonomy},
     }
     for name, settings in methods.items():
         # Each stay's result in each split that tests it, and NaN in the others.

@@ -39,8 +39,9 @@ def methods(logits, labels, new, groups, seed):
         )
 
     shuffled = dict(zip(groups, np.random.default_rng(seed).permutation(list(groups.values())), strict=True))
-    yield "DGCP, superclasses", sets(score="lac", taxonomy=groups)
-    yield "DGCP, groups at random", sets(score="lac", taxonomy=shuffled)
+    yield "DGCP", sets(score="lac", taxonomy=groups)
+    yield "DGCP as published", sets(score="lac", calibrator="dgcp_paper", taxonomy=groups)
+    yield "The same, groups at random", sets(score="lac", calibrator="dgcp_paper", taxonomy=shuffled)
     yield "Clustered", sets(score="lac", calibrator="clustered")
     yield "Class-conditional", (by_class := sets(score="lac", calibrator="class"))
     # The paper drops a class with no examples. One with under 9 gets its largest score here.

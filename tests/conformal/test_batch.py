@@ -98,6 +98,22 @@ def test_dgcp_climbs_until_a_pool_is_large_enough(m, expected):
     assert found.values[1:] == pytest.approx([own[:15].max(), own[:17].max(), own.max()])
 
 
+@pytest.mark.parametrize(("calibrator", "covered"), [("dgcp", True), ("dgcp_paper", False)])
+def test_an_easy_common_class_does_not_set_too_low_a_threshold_for_its_rare_kin(calibrator, covered):
+    rng = np.random.default_rng(0)
+
+    def draw(labels):
+        logits = rng.normal(size=(len(labels), 41))
+        logits[np.arange(len(labels)), labels] += np.where(labels == 0, 6, 1)
+        return logits
+
+    labels, rare = np.repeat(range(41), [2_000] + [5] * 40), np.repeat(range(1, 41), 50)
+    predictor = calibrate(
+        draw(labels), labels, kind="logits", calibrator=calibrator, taxonomy=lambda _: "all"
+    )
+    assert (predictor.predict(draw(rare)).members[np.arange(len(rare)), rare].mean() > 0.86) == covered
+
+
 @pytest.mark.parametrize(
     ("code", "chapter"),
     [

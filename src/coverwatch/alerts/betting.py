@@ -9,7 +9,7 @@ import msgspec
 
 from coverwatch.conformal.coverage import Coverage
 
-STAKES = (0.03, 0.08, 0.2, 0.4, 0.7)
+STAKES = (0.08, 0.16, 0.25, 0.4, 0.7)
 """The shares of its wealth that each bettor can lose on one stay. Bold ones find large shifts fast."""
 
 RECOVERY_EVIDENCE = 30

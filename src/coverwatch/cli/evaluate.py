@@ -20,7 +20,7 @@ from coverwatch.errors import CoverwatchError
 if TYPE_CHECKING:
     from coverwatch.conformal.metrics import Figures, Metrics
 
-_CALIBRATORS = ["marginal", "class", "dgcp", "clustered", "top_k", "calibrated_top_k"]
+_CALIBRATORS = ["marginal", "class", "dgcp", "dgcp_paper", "clustered", "top_k", "calibrated_top_k"]
 _MOST_ROWS = 12
 
 

@@ -22,7 +22,7 @@ from coverwatch.conformal.tuning import Criterion, fit_temperature, score_from, 
 from coverwatch.errors import CoverwatchError, explain
 from coverwatch.schema.arrays import Floats, Ints
 
-Calibrator = Literal[Method, "clustered", "top_k", "calibrated_top_k"]
+Calibrator = Literal[Method, "dgcp_paper", "clustered", "top_k", "calibrated_top_k"]
 
 _ROUNDING = 1e-9  # A probability of 0.9 reaches 1 - 0.1.
 
@@ -44,7 +44,7 @@ class _Settings(BaseModel):
     def _consistent(self) -> Self:
         if self.top_k and (self.has_score or self.has_subgroups):
             raise ValueError("the top-k baselines take no score, tuning or subgroups")
-        if self.has_taxonomy and self.calibrator != "dgcp":
+        if self.has_taxonomy and self.calibrator not in ("dgcp", "dgcp_paper"):
             raise ValueError("only the calibrator dgcp uses a taxonomy")
         return self
 

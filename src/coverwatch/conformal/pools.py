@@ -43,16 +43,19 @@ class Pooling:
     ['I01', 'heart']
     """
 
+    _guards_rare = False
+
     def __init__(
         self,
         classes: Sequence[str],
-        method: Method,
+        method: Method | Literal["dgcp_paper"],
         alpha: float,
         taxonomy: Mapping[str, Sequence[str]] | None = None,
         m: int = 10,
     ) -> None:
         ladders = [_ladder(name, method, (taxonomy or {}).get(name, ())) for name in classes]
-        self._arrange(ladders, alpha, {"class": m} if method == "dgcp" else {})
+        self._arrange(ladders, alpha, {"class": m} if method.startswith("dgcp") else {})
+        self._guards_rare = method == "dgcp"
 
     @classmethod
     def of_ladders(cls, ladders: Sequence[tuple[Pool, ...]], alpha: float, m: int = 0) -> Self:
@@ -95,6 +98,14 @@ class Pooling:
 
         pools = [self.choose(k, stays_in) for k in range(len(self.ladders))]
         values = {p: conformal_quantile(scores[rows[p]], self.alpha, stays_in(p)) for p in set(pools) if p}
+        for pool in values if self._guards_rare else ():
+            # A group's common classes set most of its threshold and then use their own. So the threshold
+            # is raised, where their stays suffice to tell, until it also covers the classes that do use it.
+            users = [k for k in self.members[pool] if pools[k] == pool]
+            if len(users) < len(self.members[pool]):
+                own = rows[pool][np.isin(classes[rows[pool]], users)]
+                if enough_stays(count := len(np.unique(stays[own])), self.alpha):
+                    values[pool] = max(values[pool], conformal_quantile(scores[own], self.alpha, count))
         return (
             np.array([values[pool] if pool else np.inf for pool in pools]),
             [pool.guarantee if pool else "too_few_labels" for pool in pools],
@@ -119,8 +130,8 @@ def stays_by_class(classes: Ints, stays: Ints, count: int) -> Ints:
     return np.bincount(np.unique(stays.astype(np.int64) * count + classes) % count, minlength=count)
 
 
-def _ladder(name: str, method: Method, groups: Sequence[str]) -> tuple[Pool, ...]:
-    if method != "dgcp":
+def _ladder(name: str, method: str, groups: Sequence[str]) -> tuple[Pool, ...]:
+    if not method.startswith("dgcp"):
         return (EVERYONE,) if method == "marginal" else (Pool("class", name),)
     # A group is named with its parents, since two branches may both have an "other".
     paths = (" < ".join(groups[depth:]) for depth in range(len(groups)))

@@ -74,7 +74,7 @@ class Reference:
             stays=stays,
             score=score if calibrator in ("top_k", "calibrated_top_k") else own,
             calibrator=calibrator,
-            taxonomy=taxonomy if insist or calibrator in (None, "dgcp") else None,
+            taxonomy=taxonomy if insist or calibrator in (None, "dgcp", "dgcp_paper") else None,
             by=_trait(self.table, by),
             draws=draws_for_calibration(len(classes)),
             **settings,
