@@ -15,6 +15,7 @@ from tests.gateway.feeds import (
     encounter,
     iso,
     observation,
+    obx,
     oru,
     patient,
     reasons,
@@ -164,6 +165,34 @@ def test_two_patients_never_share_a_stay(bench):
     bench.send(*(oru(1, patient=number, visit=visit) for number, visit in pairs))
     assert len(bench.stays) == len(pairs)
     assert max(map(len, bench.stays)) <= 128
+
+
+@pytest.mark.parametrize(
+    ("pid", "others"),
+    [("PID|||8", [150]), (" \tPID|||8", [150]), ("pid|||8", [150]), ("\ufeffPID|||8", [150]), ("PID", [])],
+)
+def test_a_second_patient_in_a_message_never_gives_results_to_the_first(bench, pid, others):
+    bench.send(oru(1, obx(80), pid, obx(150)))
+    got = {each["stay_id"][:3]: each["values"]["heart_rate"] for each in bench.messages}
+    assert got == {"n:7": 80} | dict(zip(["n:8"], others, strict=False))
+
+
+def test_results_whose_patient_is_in_doubt_are_refused(bench):
+    assert reasons(bench.send(oru(1).replace("PID|", f"{obx(99)}\rPID|"))) == {"identity": 1}
+    assert reasons(bench.send(f"{oru(1)}\x1c\n\x0b{oru(1, facility='Other')}")) == {"malformed": 1}
+    assert bench.published == []
+
+
+def test_a_dummy_national_number_does_not_join_patients(bench):
+    bench.send(*(oru(1, patient=f"999999999^^^SSA^SS~{number}") for number in "78"))
+    assert [id_[:4] for id_ in bench.stays] == ["n:7:", "n:8:"]
+
+
+def test_a_swap_of_beds_moves_both_patients():
+    bench = Bench(units="ICU")
+    bench.send(adt("A01", 0, visit="V", unit="ICU"), adt("A01", 0, patient="8", visit="W", unit="Ward"))
+    bench.send(adt("A17", 2, "PID|||8", segment("PV1", f3="ICU", f19="W"), visit="V", unit="Ward"))
+    assert bench.stays == {"n:7:V": (0, 2, []), "n:8:W": (2, None, [])}
 
 
 def test_a_merge_keeps_the_stay_under_either_number(bench):

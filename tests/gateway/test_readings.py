@@ -31,6 +31,9 @@ from tests.gateway.feeds import (
         (obx(40, "MDC_CONC_AWAY_O2_INSP^^MDC", "^MDC_DIM_PERCENT"), {"fio2": 0.4}),
         (obx(7.31, "X^^L^2744-1^^LN", ""), {"ph": 7.31}),
         (obx(9, "6690-2^^LN", "10\\S\\9/L"), {"wbc": 9}),
+        (obx(9, "6690-2^^LN", "10^9/L"), {"wbc": 9}),
+        (obx(250, "777-3^^LN", "x10^3/uL^^L"), {"platelets": 250}),
+        (obx(80, "0^MDC_ECG_HEART_RATE^MDC", "0^MDC_DIM_BEAT_PER_MIN^MDC"), {"heart_rate": 80}),
         (obx("=^80", f2="SN"), {"heart_rate": 80}),
         (obx(5, "151708^^MDC", "262688^^MDC"), "unit"),
         (obx(37, "150344^^MDC", ""), "unit"),
@@ -41,6 +44,9 @@ from tests.gateway.feeds import (
         (obx("nan"), "no_value"),
         (obx(80, f8="H~INV"), "no_value"),
         (obx(80, status="X"), "no_value"),
+        (obx(80, status="x"), "no_value"),
+        (obx(80, f8="inv"), "no_value"),
+        (obx(80, status="w"), "withdrawn"),
         (obx(80, "147842^^99LOCAL"), "unmapped"),
     ],
 )
@@ -49,6 +55,12 @@ def test_a_value_is_converted_or_left_with_its_reason(bench, result, expected):
     assert (bench.values, reasons(done)) == (
         ([], {expected: 1}) if isinstance(expected, str) else ([expected], {})
     )
+
+
+def test_letter_case_does_not_matter_in_hl7(bench):
+    message = oru(1, obx(80, "MDC_ECG_HEART_RATE^^MDC", "MDC_DIM_BEAT_PER_MIN"), patient="1^^^^SS~7^^^^MR")
+    bench.send("MSH" + message[3:].lower())
+    assert bench.stays == {"n:7:20260301T09": (None, None, [1])}
 
 
 def test_the_better_of_two_sources_is_used(bench):
@@ -143,6 +155,8 @@ def test_a_wrong_table_is_refused_with_its_line(tmp_path, text, cause):
         ("Europe/Oslo", "202610250231+0200", "202610250230", "2026-10-25T00:30"),
         ("Europe/Oslo", "202610250231+0100", "202610250230", "2026-10-25T01:30"),
         ("Europe/Oslo", "202610250205+0100", "202610250255", "2026-10-25T00:55"),
+        (None, "202601101200", "202601101130Z", "2026-01-10T11:30"),
+        (None, "202601101200", "202601101130+05:30", "2026-01-10T06:00"),
         ("UTC", "202601101200", "20260110", None),
         ("UTC", "202601101200", "202602301200", None),
         ("UTC", "202601101200", "209901101200", None),

@@ -39,7 +39,7 @@ class Source(NamedTuple):
 
     def value(self, number: float, unit: str) -> float:
         variable = self.variable
-        unit = (self.units or {}).get(unit.casefold()) or mdc.UNITS.get(unit, unit)
+        unit = (self.units or {}).get(unit.casefold()) or mdc.UNITS.get(unit.upper(), unit)
         if not unit and variable.unit != "[pH]":
             raise UnusableError(Refusal.UNIT, f"{variable.name} has no unit; the code table can give one")
         try:

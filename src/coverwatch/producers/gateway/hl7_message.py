@@ -21,7 +21,8 @@ MAX_DELIMITERS = 50_000
 
 _READ = ("MSH", "EVN", "PID", "MRG", "PV1", "OBR", "OBX", "SPM")
 _HEADER = re.compile(r"MSH([!-/:-@\[-`{-~])([!-/:-@\[-`{-~]{4})#?\1")
-_TIME = re.compile(r"(\d{10}(?:\d\d){0,2})(?:\.\d+)?([+-](?:[01]\d|2[0-3])[0-5]\d)?", re.ASCII)
+_LINE = re.compile(r"[^\x00-\x20\xa0\ufeff][^\r\n\x0b\x1c]*")
+_TIME = re.compile(r"(\d{10}(?:\d\d){0,2})(?:\.\d+)?(Z|[+-](?:[01]\d|2[0-3]):?[0-5]\d)?", re.ASCII)
 _ESCAPES = {ord(mark): f"\\{letter}\\" for mark, letter in zip("|^~\\&", "FSRET", strict=True)}
 _CLOCKS_DIFFER = 10 * MINUTE
 _NOT_FOR_CONTENT = (Refusal.UNSUPPORTED, Refusal.BUSY, Refusal.UNAVAILABLE)
@@ -49,6 +50,10 @@ class Segment:
                 node = list.__getitem__(node, index) if index < len(node) else ""
         return "" if node == '""' else self._unescape(node.strip())
 
+    def code(self, field: int, component: int = 1, repeat: int = 1) -> str:
+        """A value from one of HL7's tables, in upper case as they are there."""
+        return self(field, component, repeat=repeat).upper()
+
     def repeats(self, field: int) -> range:
         return range(1, len(self._parsed[field]) + 1 if field < len(self._parsed) else 1)
 
@@ -74,7 +79,13 @@ def parse(text: str) -> list[Segment]:
     header = _HEADER.match(text)
     if not header or len(set(delimiters := header[1] + header[2])) < 5:
         raise UnusableError(Refusal.MALFORMED, "a message must begin with MSH and five different delimiters")
-    wanted = "\r".join(re.findall(f"(?<![^\r\n])(?:{'|'.join(_READ)}){re.escape(header[1])}[^\r\n]*", text))
+    # A PID that was missed, for its indent or its case, would leave its results with the patient before it.
+    lines = (match[0] for match in _LINE.finditer(text))
+    wanted = "\r".join(
+        name + header[1] + line[4:]
+        for line in lines
+        if (name := line[:3].upper()) in _READ and line[3:4] in (header[1], "")
+    )
     if sum(map(wanted.count, delimiters)) > MAX_DELIMITERS:
         raise UnusableError(Refusal.TOO_LARGE, f"a message may have at most {MAX_DELIMITERS:,} delimiters")
     if "\rMSH" in wanted:
@@ -137,11 +148,11 @@ def acknowledge(header: Segment, delivery: Delivery, now: int) -> str | None:
     refusals = delivery.refusals
     whole = refusals[0].reason if refusals and not refusals[0].place.part else None
     wanted = ("AL", "ER" if refusals else "SU")
-    if header(9) == "ACK":
+    if header.code(9) == "ACK":
         return None
-    if header(15) in wanted:
+    if header.code(15) in wanted:
         code = "CA" if not refusals else "CR" if whole is Refusal.UNSUPPORTED else "CE"
-    elif header(16) in wanted or not {header(15), header(16)} & {"NE", "ER", "SU"}:
+    elif header.code(16) in wanted or not {header.code(15), header.code(16)} & {"NE", "ER", "SU"}:
         code = "AA" if not refusals else "AR" if whole in _NOT_FOR_CONTENT else "AE"
     else:
         return None

@@ -34,12 +34,15 @@ _MOVES: dict[str, Literal["admit", "transfer", "discharge"]] = {
     "A11": "discharge",  # cancelled admission
     "A12": "transfer",  # cancelled transfer: PV1-3 is where the patient really is
     "A13": "admit",  # cancelled discharge
+    "A17": "transfer",  # two patients swap beds
 }
 _UPDATES = ("A08", "A31")
 _MERGES = ("A18", "A34", "A40", "A47")
 _IN_A_BED = ("I", "E")
 _SEXES = {"F": "female", "M": "male", "O": "other", "A": "other"}
 _NUMBER = re.compile(r"[+-]?(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})", re.ASCII)
+_NUMBER_TYPES = {"MR": 0, "PI": 1, "": 2}
+"""Best first. Any other, such as a national number, may be a dummy that many patients share."""
 _INVALID = {"INV", "NAV", "CAL", "TEST", "DEMO"}
 """What IHE PCD monitors put in OBX-8 beside a number that is not the patient's."""
 
@@ -77,12 +80,12 @@ class _Reader:
 
     def read(self) -> None:
         msh = self._msh
-        kind, event = msh(9), msh(9, 2) or self._evn(1)
+        kind, event = msh.code(9), msh.code(9, 2) or self._evn.code(1)
         if kind == "ACK" or (kind == "ADT" and event not in (*_MOVES, *_UPDATES, *_MERGES)):
             raise UnusableError(Skip.NOT_NEEDED, "it says nothing about a stay")
         if kind != "ADT" and (kind, event) != ("ORU", "R01"):
             raise UnusableError(Refusal.UNSUPPORTED, "only ORU^R01 and ADT messages are read")
-        if msh(11) != (mode := self._settings.processing_id):
+        if msh.code(11) != (mode := self._settings.processing_id):
             raise UnusableError(Refusal.UNSUPPORTED, f"MSH-11 is not {mode}, the gateway's --processing-id")
         site = self._site()
         for patient in self._patients():
@@ -91,7 +94,7 @@ class _Reader:
                 corrects = kind == "ADT" and event in _UPDATES + _MERGES
                 subject = Subject(site, *_number(pid, 3), patient.pv1(19), "" if corrects else birth)
                 self._delivery.facts.append(
-                    Person(pid.place, subject, birth, _SEXES.get(pid(8).upper()), corrects)
+                    Person(pid.place, subject, birth, _SEXES.get(pid.code(8)), corrects)
                 )
                 if kind == "ORU":
                     for order in patient.orders:
@@ -131,17 +134,18 @@ class _Reader:
                         patient.orders.append(_Order(segment))
                     case "SPM":
                         patient.orders[-1].specimen = segment
-                    case "OBX" if not patient.orders[-1].specimen(
-                        0
-                    ):  # After an SPM, it is about the specimen.
+                    # After an SPM, it is about the specimen.
+                    case "OBX" if not patient.orders[-1].specimen(0):
                         patient.orders[-1].results.append(segment)
+            elif name == "OBX":
+                raise UnusableError(Refusal.IDENTITY, "an OBX comes before any PID segment")
         if not patients:
             raise UnusableError(Refusal.IDENTITY, "the message has no PID segment")
         return patients
 
     def _movement(self, event: str, pv1: Segment, subject: Subject, place: Place) -> None:
         with self._delivery.reading(place):
-            if event in ("A04", "A08") and pv1(2) not in _IN_A_BED:
+            if event in ("A04", "A08") and pv1.code(2) not in _IN_A_BED:
                 raise UnusableError(Skip.NOT_NEEDED, "the patient is neither an inpatient nor an emergency")
             # Some systems give these as dates alone. The event's own time is then the better one.
             admitted, discharged = (text if re.match(r"\d{10}", text) else "" for text in (pv1(44), pv1(45)))
@@ -160,10 +164,12 @@ class _Reader:
         branches = {obx(4): obx(14) for obx in order.results if obx(14) and not obx(5)}
         for obx in order.results:
             with self._delivery.reading(obx.place):
-                number = None if obx(11) in ("D", "W") else _value(obx, order.obr)
-                codes = [Code(obx(3, at + 2), obx(3, at), obx(3, at + 1)) for at in (1, 4) if obx(3, at)]
+                number = None if obx.code(11) in ("D", "W") else _value(obx, order.obr)
+                codes = [
+                    Code(obx(3, at + 2), code, obx(3, at + 1)) for at in (1, 4) if (code := _code(obx, 3, at))
+                ]
                 source = self._codes.source(codes, self._delivery)
-                value = None if number is None else source.value(number, obx(6) or obx(6, 2))
+                value = None if number is None else source.value(number, _unit(obx))
                 time = obx(14) or _inherited(obx(4), branches) or order.obr(7) or order.specimen(17)
                 taken = self._clock(time or self._msh(7))
                 self._delivery.facts.append(
@@ -174,12 +180,12 @@ class _Reader:
 
 
 def _value(obx: Segment, obr: Segment) -> float:
-    if obx(11) in ("I", "N", "O", "X") or obr(25) == "X":
+    if obx.code(11) in ("I", "N", "O", "X") or obr.code(25) == "X":
         raise UnusableError(Skip.NO_VALUE, "it is pending, or was cancelled")
-    if any(obx(8, repeat=repeat) in _INVALID for repeat in obx.repeats(8)):
+    if any(obx.code(8, repeat=repeat) in _INVALID for repeat in obx.repeats(8)):
         raise UnusableError(Skip.NO_VALUE, "the device marks it as invalid")
-    text = obx(5) if obx(2) in ("NM", "ST", "TX", "") else ""
-    if obx(2) == "SN" and obx(5) in ("", "=") and not obx(5, 3):
+    text = obx(5) if obx.code(2) in ("NM", "ST", "TX", "") else ""
+    if obx.code(2) == "SN" and obx(5) in ("", "=") and not obx(5, 3):
         text = obx(5, 2)
     if re.fullmatch(r"[+-]?\d+,\d+", text):
         raise UnusableError(
@@ -188,6 +194,20 @@ def _value(obx: Segment, obr: Segment) -> float:
     if len(obx.repeats(5)) > 1 or not _NUMBER.fullmatch(text):
         raise UnusableError(Skip.NO_VALUE, "it is not one exact number")
     return float(text)
+
+
+def _code(obx: Segment, field: int, at: int) -> str:
+    """An MDC term that a device has no number for comes as 0, with its reference id."""
+    code, text = obx(field, at), obx(field, at + 1)
+    return text if code == "0" and obx.code(field, at + 2) == "MDC" else code
+
+
+def _unit(obx: Segment) -> str:
+    code, text = _code(obx, 6, 1), obx(6, 2)
+    # Laboratories seldom escape the caret of 10^9/L, which then parts two components.
+    if code.casefold() in ("10", "x10") and re.match(r"\d+/", text):
+        return f"{code}^{text}"
+    return code or text
 
 
 def _inherited(sub_id: str, branches: dict[str, str]) -> str:
@@ -203,7 +223,7 @@ def _number(segment: Segment, field: int) -> tuple[str, str]:
     given = [repeat for repeat in segment.repeats(field) if segment(field, repeat=repeat)]
     if not given:
         raise UnusableError(Refusal.IDENTITY, f"{'PID-3' if field == 3 else 'MRG-1'} has no patient number")
-    best = min(given, key=lambda repeat: {"MR": 0, "PI": 1}.get(segment(field, 5, repeat=repeat), 2))
+    best = min(given, key=lambda repeat: _NUMBER_TYPES.get(segment.code(field, 5, repeat), 3))
     return segment(field, repeat=best), segment(field, 4, 1, best) or segment(field, 4, 2, best)
 
 
