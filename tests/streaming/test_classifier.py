@@ -6,6 +6,7 @@ from river import naive_bayes
 from sklearn.linear_model import LogisticRegression
 
 from coverwatch import ClassifierMonitor, CoverwatchError
+from coverwatch.schema.tasks import MORTALITY
 
 RNG = np.random.default_rng(0)
 Y = RNG.integers(2, size=1_200)
@@ -53,3 +54,27 @@ def test_a_classifier_plugs_in(make):
 def test_what_is_no_trained_classifier_is_refused(classifier, cause):
     with pytest.raises(CoverwatchError, match=cause):
         ClassifierMonitor(classifier, X, Y)
+
+
+NAMED = np.where(Y, "died", "survived")
+
+
+@pytest.mark.parametrize("classes", [MORTALITY, ["Survived", "Died"], ["died", "lived"]])
+def test_classes_are_matched_by_name_however_the_classifier_sorts_them(classes):
+    monitor = ClassifierMonitor(LogisticRegression().fit(X, NAMED), X, NAMED, classes=classes)
+    (name,) = monitor.observe("a", [5, 5]).prediction_set
+    monitor.discharge("a")
+    monitor.label("a", "died")
+    assert (name.lower(), monitor.status().classes[name].coverage) == ("died", 1)
+
+
+def test_a_name_in_another_place_than_the_classifier_has_it_is_refused():
+    with pytest.raises(CoverwatchError, match="'died' is output 0"):
+        ClassifierMonitor(LogisticRegression().fit(X, NAMED), X, NAMED, classes=["lived", "died"])
+
+
+def test_a_torch_module_keeps_the_mode_of_each_part():
+    module, *_ = with_torch()
+    module[0].eval()
+    ClassifierMonitor(module, X, Y)
+    assert [part.training for part in module.modules()] == [True, False, True]

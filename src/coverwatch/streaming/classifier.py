@@ -24,8 +24,9 @@ from coverwatch.streaming.monitor import Monitor, Time
 class ClassifierMonitor(Monitor):
     """Calibrates a trained classifier on ``features`` and ``labels`` that it was not trained on.
 
-    ``stays`` names the stay of each row, and without it each row is a stay. ``classes`` names the outputs
-    in order, or is a whole ``Task``. A torch module is taken to give logits unless ``kind`` says otherwise.
+    ``stays`` names the stay of each row, and without it each row is a stay. ``classes`` is names or a whole
+    ``Task``. They are matched to the classifier's own if they are the same, and else go with the outputs in
+    order. A torch module is taken to give logits unless ``kind`` says otherwise.
 
     >>> from sklearn.linear_model import LogisticRegression
     >>> x = np.random.default_rng(0).normal(size=(400, 1))
@@ -56,8 +57,11 @@ class ClassifierMonitor(Monitor):
             raise CoverwatchError(f"the task has {len(task.classes)} classes for {outputs.shape[1]} outputs")
         if taxonomy is not None:
             task = task.model_copy(update={"taxonomy": groups_of(task.classes, taxonomy)})
+        self._order = _match(own_classes or (), task) or list(range(len(task.classes)))
+        outputs = outputs[:, self._order]
         # A label may be spelt as the classifier knows it, whatever the classes are called here.
-        self._names = dict(zip(own_classes or (), task.classes, strict=False))
+        in_order = [own_classes[column] for column in self._order] if own_classes else []
+        self._names = dict(zip(in_order, task.classes, strict=False))
         named = [self._names.get(label, label) for label in np.asarray(labels, object).tolist()]
         codes = class_codes(named, len(outputs), task)
         # Rounded as the engine rounds what it is sent, so that ties fall the same way.
@@ -74,7 +78,7 @@ class ClassifierMonitor(Monitor):
     ) -> Prediction | None:
         """``values`` are one row of features, as the classifier takes it."""
         if values is not None:
-            row = checked(self._run([values]), self._kind)[0]
+            row = checked(self._run([values]), self._kind)[0, self._order]
             more["outputs"] = dict(zip(self.model.task.classes, row.tolist(), strict=True))
         return super().observe(stay_id, None, time, **more)
 
@@ -84,6 +88,23 @@ class ClassifierMonitor(Monitor):
         if k == UNJUDGED:
             raise CoverwatchError("the label is missing")
         return super().label(stay_id, task.classes[k], time, **more)
+
+
+def _match(own_classes: Sequence[Any], task: Task) -> list[int] | None:
+    """The output of each class, if the classifier has the same names. It may sort them otherwise."""
+    columns = {
+        own.strip().casefold(): column for column, own in enumerate(own_classes) if isinstance(own, str)
+    }
+    found = [columns.get(name.casefold()) for name in task.classes]
+    if None not in found:
+        return [column for column in found if column is not None]
+    for k, column in enumerate(found):
+        if column not in (None, k):
+            raise CoverwatchError(
+                f"{task.classes[k]!r} is output {column} of the classifier and class {k} here; "
+                "give the classes in its order, or all under its names"
+            )
+    return None
 
 
 Adapter = tuple[Callable[[Any], ArrayLike], Sequence[Any] | None, OutputKind]
@@ -133,11 +154,12 @@ def _from_torch(module: torch.nn.Module) -> Adapter:
     def run(rows: Any) -> ArrayLike:
         batch = torch.stack([torch.as_tensor(row) for row in rows]) if isinstance(rows, list) else rows
         batch = torch.as_tensor(batch, device=like.device)
-        training = module.training
+        modes = {part: part.training for part in module.modules()}  # Some may be frozen while others train.
         try:
             outputs = module.eval()(batch.to(like.dtype) if batch.is_floating_point() else batch)
         finally:
-            module.train(training)
+            for part, training in modes.items():
+                part.training = training
         matrix = outputs.float().cpu().numpy().reshape(len(batch), -1)
         # A lone logit is for the second of two classes.
         return matrix if matrix.shape[1] > 1 else np.hstack([np.zeros_like(matrix), matrix])
