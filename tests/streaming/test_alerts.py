@@ -125,3 +125,11 @@ def test_labels_that_come_in_one_batch_are_weighed_without_waiting_for_the_next(
     ward.monitor.process([Label(stay_id=f"s{stay}", label="c1") for stay in range(1, 101)])
     ward.now += 30
     assert [alert.kind for alert in ward.monitor.process().alerts] == ["coverage_gap"]
+
+
+def test_a_class_that_turns_up_late_and_is_covered_raises_no_gap():
+    ward = Ward(model_of([500, 500]), frozen=True, false_alert_stays=20)
+    ward.admit(200, skill=9, shares=[1, 0])
+    ward.admit(20, skill=9, shares=[0, 1])
+    ward.wait(2)
+    assert (ward.coverage("c1"), ward.raised("coverage_gap")) == (1, [])

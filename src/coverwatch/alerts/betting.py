@@ -97,7 +97,8 @@ class Alarm(msgspec.Struct):
         evidence, stays = (
             (RECOVERY_EVIDENCE, 3 * self.settle) if self.firing else (self.evidence, self.settle)
         )
-        if bet.wealth < evidence or bet.run.stays < stays:
+        # What is paid in can reach the evidence by itself, as for a class first seen after many stays.
+        if bet.wealth < evidence or bet.run.stays < stays or bet.lead == 0:
             return None
         self.firing, self.bet, self.incident = not self.firing, None, copy.copy(bet.run)
         return bet

@@ -66,7 +66,8 @@ class CoverageWatch(msgspec.Struct):
 
     def update(self, stay: Evidence, site_stays: int, now: int) -> list[Finding]:
         """Weigh a labelled stay. ``site_stays`` counts the site's labelled stays of any class."""
-        paid_in, self.site_stays = site_stays - self.site_stays, site_stays
+        paid_in = max(site_stays - self.site_stays, 0)  # A correction can lower the count.
+        self.site_stays += paid_in
         if self.hold_hours is None:
             return self._weigh(
                 stay.ended, stay.hours, stay.misses, stay.frozen_misses, paid_in, stay.allowance
