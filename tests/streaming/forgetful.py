@@ -14,6 +14,12 @@ class ForgetfulTable(MemoryTable):
             self.fields[id_] = {name: value for name, value in fields.items() if value is not None}
         super().put({id_: self.load(id_, self.fields[id_]) for id_ in documents})
 
+    def delete(self, ids):
+        ids = list(ids)
+        for id_ in ids:
+            self.fields.pop(id_, None)
+        super().delete(ids)
+
 
 class ForgetfulStore(MemoryStore):
     def table(self, name, load):

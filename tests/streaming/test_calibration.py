@@ -123,3 +123,8 @@ def test_an_observation_has_values_or_outputs(monitor):
         monitor.observe("s", outputs={"sepsis": 0.5})
     with pytest.raises(ValidationError, match="either values or outputs"):
         Observation(stay_id="s")
+
+
+def test_a_small_alpha_says_how_long_a_window_it_needs():
+    with pytest.raises(CoverwatchError, match="need 999"):
+        Monitor(model_of([50, 50]), alpha=0.001)

@@ -5,7 +5,7 @@ from itertools import permutations
 
 import pytest
 
-from coverwatch import CoverwatchError, Discharge, Label, Observation
+from coverwatch import Admission, CoverwatchError, Discharge, Label, Observation
 from coverwatch.schema.times import DAY
 
 
@@ -97,3 +97,46 @@ def test_what_labels_change_under_each_policy(new_monitor, settings, memory, thr
     here, elsewhere = monitor.observe("new", {"HR": 80}), monitor.observe("other", {"HR": 80}, site="other")
     assert (here.memory_version, here.thresholds_version) == (memory, thresholds)
     assert (elsewhere.memory_version, elsewhere.thresholds_version) == (0, 0)
+
+
+def whole(stay, label=None, history=False):
+    admission = Admission(stay_id=stay, time="2000-01-01T00:00:00Z", history=history)
+    labels = [Label(stay_id=stay, label=label, onset_hour=12)] if label else []
+    return [admission, *observations(stay), Discharge(stay_id=stay), *labels]
+
+
+@pytest.mark.parametrize(
+    ("first", "days", "again", "counted"),
+    [
+        ({}, 40, {"label": "no_sepsis"}, (1, 20, 0)),
+        ({"label": "no_sepsis"}, 30, {"label": "sepsis"}, (1, 6, 10)),
+        ({"label": "no_sepsis"}, 30, {"label": "no_sepsis"}, (1, 20, 0)),
+        ({"label": "no_sepsis"}, 30, {}, (1, 20, 0)),
+        ({"label": "no_sepsis"}, 30, {"label": "sepsis", "history": True}, (1, 20, 0)),
+        ({"label": "no_sepsis", "history": True}, 30, {"label": "sepsis"}, (0, 0, 0)),
+    ],
+)
+def test_a_stay_that_has_expired_and_is_sent_again_counts_once(
+    new_monitor, clock, first, days, again, counted
+):
+    monitor = new_monitor(label_wait_days=40)
+    for sent, wait in ((first, days), (again, 40)):
+        assert monitor.process(whole("a", **sent)).rejected == []
+        clock.now += wait * DAY
+        monitor.process()
+    assert (judged(monitor), monitor.status().unlabelled_stays) == (counted, 0)
+
+
+def test_an_admission_that_comes_after_the_label_moves_the_stay_to_its_subgroup(new_monitor):
+    monitor = new_monitor(subgroups="unit")
+    monitor.process([*observations("a"), Discharge(stay_id="a"), Label(stay_id="a", label="no_sepsis")])
+    monitor.admit("a", unit="burns")
+    subgroups = monitor.status().classes["no_sepsis"].subgroups
+    assert {name: figures.hours for name, figures in subgroups.items()} == {"unit=burns": 20}
+
+
+def test_an_onset_in_a_mistyped_year_is_refused(monitor):
+    monitor.process([*observations("a"), Discharge(stay_id="a")])
+    with pytest.raises(CoverwatchError, match=r"onset is .* ahead of the clock"):
+        monitor.label("a", "sepsis", onset="2001-02-11T00:00:00Z")
+    assert judged(monitor) == (0, 0, 0)

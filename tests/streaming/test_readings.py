@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 
 from coverwatch import CoverwatchError, Observation
@@ -136,3 +137,27 @@ def test_a_withdrawn_value_is_as_if_it_had_never_come(monitor, others):
     wrong, right = (next(iter(send(s, "10:00", values={"spo2": 95}).predictions)) for s in ("wrong", "right"))
     assert wrong.probabilities == right.probabilities
     assert monitor.status().open_stays == 2
+
+
+def test_a_reading_long_before_the_rest_of_its_stay_is_refused(monitor):
+    monitor.observe("a", {"HR": 80}, hour=9_000)
+    with pytest.raises(CoverwatchError, match="days from the rest"):
+        monitor.observe("a", {"HR": 80}, hour=0)
+
+
+@pytest.mark.parametrize("now", [0, 1_800_000_000_000])
+def test_a_clock_that_does_not_give_epoch_seconds_is_refused(monitor, clock, now):
+    clock.now = now
+    with pytest.raises(CoverwatchError, match="epoch seconds"):
+        monitor.observe("a", {"HR": 80})
+
+
+def test_what_is_no_message_is_refused_and_the_others_go_ahead(monitor):
+    result = monitor.process([{"stay_id": "a"}, Observation(stay_id="a", values={"HR": 80})])
+    assert (len(result.predictions), [position for position, _ in result.rejected]) == (1, [0])
+
+
+def test_a_stay_whose_id_is_a_number_can_be_read_and_erased(monitor):
+    monitor.observe(np.int64(7), {"HR": 80})
+    assert monitor.views.stay(7).stay_id == "7"
+    assert monitor.actions.erase(7)

@@ -103,6 +103,11 @@ class Label(Input):
         return self
 
 
+def as_id(stay_id: str | int) -> str:
+    """A stay's id as a message would hold it."""
+    return str(stay_id).strip()
+
+
 def id_suffix(generation: int) -> str:
     return f"@{generation}" if generation else ""
 

@@ -6,6 +6,7 @@ from coverwatch.conformal.rolling import RollingCalibrator
 from coverwatch.errors import CoverwatchError
 from coverwatch.model.folder import Model
 from coverwatch.model.outputs import AnyModel
+from coverwatch.schema.messages import as_id
 from coverwatch.state.contract import Store
 from coverwatch.streaming.candidates import Candidate, model_id
 from coverwatch.streaming.editions import Editions
@@ -43,12 +44,13 @@ class Actions:
 
         self._store.edit(change)
 
-    def erase(self, stay_id: str) -> bool:
+    def erase(self, stay_id: str | int) -> bool:
         """Remove a stay's readings, sets and scores, and say whether there were any. Totals stand."""
-        name = pseudonym(stay_id)
+        id_ = as_id(stay_id)
+        name = pseudonym(id_)
 
         def change() -> bool:
-            stays, lessons = self._stays.get([stay_id]), self._learner.lessons.get([name])
+            stays, lessons = self._stays.get([id_]), self._learner.lessons.get([name])
             self._receipts.delete(self._receipts.get([stay.key for stay in stays.values()]))
             self._stays.delete(stays)
             self._learner.lessons.delete(lessons)

@@ -95,8 +95,10 @@ class Decoder:
         rows: list[list[float]] = []
         dropped: list[dict[str, str]] = []
         for position, message in messages.items():
-            time = received[position] if message.time is None else to_seconds(message.time)
             try:
+                if not isinstance(message, Message):
+                    raise CoverwatchError("a message must be an Observation, Admission, Discharge or Label")
+                time = received[position] if message.time is None else to_seconds(message.time)
                 event = self._event(message, time)
                 if (
                     isinstance(event, Reading)

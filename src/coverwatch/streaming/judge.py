@@ -35,7 +35,9 @@ class Judge:
         """The outcome of a stay's closed hours, of which there must be some."""
         head = stay.head
         assert head.origin is not None
-        head.outcomes += 1
+        # A stay that has expired may be sent again. Going by the clock, its label then outranks what its site
+        # has counted, and the lack of one does not.
+        head.outcomes = 1 if head.label is None else max(head.outcomes + 1, now)
         head.judged_to, head.judge_now = stay.closed_to, False
         outcome = Outcome(
             site=stay.site,

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,9 @@ from coverwatch.schema.messages import (
     Label,
     Observation,
     Prediction,
+    as_id,
 )
+from coverwatch.schema.times import DAY
 from coverwatch.streaming.actions import Actions
 from coverwatch.streaming.decoding import Decoder, Message
 from coverwatch.streaming.embedded import Embedded
@@ -33,6 +36,9 @@ from coverwatch.streaming.status import SiteStatus
 from coverwatch.streaming.views import Views
 
 Time = datetime | str | None
+
+_CLOCK_RANGE = range(365 * DAY, 10**11)
+"""1971 to about 5000. A clock that starts at 0, or counts milliseconds, lies outside."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +114,7 @@ class Monitor:
         """
         content = {"values": values, "outputs": outputs}
         result = self._send(Observation, stay_id=stay_id, time=time, hour=hour, site=site, **content)
-        own = [prediction for prediction in result.predictions if prediction.stay_id == str(stay_id).strip()]
+        own = [prediction for prediction in result.predictions if prediction.stay_id == as_id(stay_id)]
         return own[-1] if own else None
 
     def discharge(self, stay_id: str | int, time: Time = None) -> list[Alert]:
@@ -134,6 +140,8 @@ class Monitor:
         A message that is refused is listed in the result, and the others go ahead.
         """
         now = int(self._clock())
+        if now not in _CLOCK_RANGE:
+            raise CoverwatchError(f"the clock gave {now:,}; it must give epoch seconds, from 1971 on")
         numbered = dict(enumerate(messages))
         decoded = self._decoder.convert(numbered, [now] * len(numbered))
         output = self._engine.step(decoded.events, now)
@@ -150,7 +158,7 @@ class Monitor:
 
     def explain(self, stay_id: str | int, hour: int | None = None) -> Explanation:
         """The prototypes, variables and hours behind a stay's latest prediction, or that of another hour."""
-        return self.views.explain(str(stay_id).strip(), hour)
+        return self.views.explain(stay_id, hour)
 
     @property
     def views(self) -> Views:
@@ -167,6 +175,8 @@ class Monitor:
         return self._engine.store.counters()
 
     def _send(self, kind: type[Message], **fields: Any) -> Result:
+        if isinstance(fields["stay_id"], Integral):  # pydantic does not take numpy's.
+            fields["stay_id"] = int(fields["stay_id"])
         try:
             message = kind(**fields)
         except ValidationError as error:

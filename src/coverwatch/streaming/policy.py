@@ -9,7 +9,7 @@ from pydantic_settings import NoDecode
 
 from coverwatch.conformal.pools import Method
 from coverwatch.conformal.scores import Score, ScoreName
-from coverwatch.conformal.split import enough_stays
+from coverwatch.conformal.split import fewest_stays
 from coverwatch.errors import CoverwatchError, explain
 from coverwatch.schema.subgroups import Trait
 from coverwatch.schema.tasks import Task
@@ -73,10 +73,9 @@ class Policy(BaseModel):
             raise ValueError("the paper preset has its own score and calibrator")
         if self.calibrate_by and not self.recalibrates:
             raise ValueError("calibrate_by learns from the site's labels, so it cannot be frozen")
-        if self.recalibrates and not (
-            self.window_stays >= self.min_class_stays and enough_stays(self.window_stays, self.alpha)
-        ):
-            raise ValueError("window_stays is too short for this alpha and min_class_stays")
+        least = max(self.min_class_stays, fewest_stays(max(self.alpha, 1e-9)))
+        if self.recalibrates and self.window_stays < least:
+            raise ValueError(f"window_stays is too short: this alpha and min_class_stays need {least:,}")
         return self
 
     @classmethod

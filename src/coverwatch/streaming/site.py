@@ -136,6 +136,8 @@ class Receipt(Packed):
     revision: int = 0
     counts: list[Counts] = msgspec.field(default_factory=list)
     day: int = 0
+    history: bool = False
+    unlabelled: bool = False
     sighted: bool = False
     weighed: bool = False
     """The detectors and the memory have had this stay. They take it once, and that stands."""

@@ -118,6 +118,8 @@ class SiteEngine:
         """Replace whatever was counted for this stay by what the outcome says now."""
         if outcome.revision <= receipt.revision:
             return []
+        if receipt.revision and outcome.history != receipt.history:  # It has expired, and come the other way.
+            return []
         totals, before = site.totals, receipt.counts
         totals.began = min(totals.began or outcome.began, outcome.began)
         outcome.verdicts = [each for each in outcome.verdicts if self._has_room(site, each.counts.subgroup)]
@@ -128,7 +130,7 @@ class SiteEngine:
         if not outcome.history:
             totals.live_outcomes += 1
             totals.labelled_stays += bool(counts) - bool(before)
-            totals.unlabelled_stays += not outcome.labelled
+            totals.unlabelled_stays += (not outcome.labelled) - receipt.unlabelled
             self._tally(site, before, receipt.day, -1, now)
             self._tally(site, counts, day, 1, now)
             if outcome.labelled:
@@ -140,6 +142,7 @@ class SiteEngine:
         if outcome.lesson:
             self._learner.learn(site, outcome, first_time, now)
         receipt.revision, receipt.counts, receipt.day = outcome.revision, counts, day
+        receipt.history, receipt.unlabelled = outcome.history, not outcome.labelled
         receipt.weighed |= first_time
         return findings
 

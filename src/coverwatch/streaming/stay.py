@@ -66,6 +66,7 @@ class Head(msgspec.Struct, omit_defaults=True, gc=False):
     onset: int | None = None
     onset_hour: int | None = None
     outcomes: int = 0
+    """The revision of the latest outcome, or 0."""
     judged_to: int = -1
     """The last hour that had closed when the latest outcome was sent."""
     judge_now: bool = False
@@ -192,7 +193,7 @@ class Stay:
         head, hour = self.head, self.hour_of(reading)
         if hour > MAX_HOUR:
             raise CoverwatchError(f"the reading falls in hour {hour:,}; a stay ends at hour {MAX_HOUR:,}")
-        if hour < -MAX_JUMP_HOURS or hour - MAX_JUMP_HOURS > head.last_hour >= 0:
+        if hour + MAX_JUMP_HOURS < max(head.first_hour, 0) or hour - MAX_JUMP_HOURS > head.last_hour >= 0:
             raise CoverwatchError(
                 f"the reading is over {MAX_JUMP_HOURS // 24} days from the rest of its stay"
             )
@@ -308,11 +309,14 @@ class Stay:
         head.age = head.age if admitted.age is None else admitted.age
         head.sex, head.unit = admitted.sex or head.sex, admitted.unit or head.unit
         head.statics = merger.statics(head.age, head.sex)
-        if before == (head.origin, head.earlier_hours, head.statics):
-            return traits != (head.age, head.sex, head.unit)
-        self.carry = None
-        if head.open:
-            self._revise(revise_after, now)
+        inputs_changed = before != (head.origin, head.earlier_hours, head.statics)
+        if not inputs_changed and traits == (head.age, head.sex, head.unit):
+            return False
+        head.judge_now |= head.outcomes > 0  # It has been counted, perhaps under other subgroups.
+        if inputs_changed:
+            self.carry = None
+            if head.open:
+                self._revise(revise_after, now)
         return True
 
     def discharge(self, discharged: Discharged) -> bool:

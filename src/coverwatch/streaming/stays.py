@@ -117,6 +117,9 @@ class StayEngine:
         head = stay.head
         if event.time > now + MAX_CLOCK_SKEW:
             raise CoverwatchError(f"the time is {(event.time - now) // HOUR:,} hours ahead of the clock")
+        # A mistyped year would make every hour of a positive stay negative.
+        if isinstance(event, Labelled) and event.onset is not None and event.onset > now + DAY:
+            raise CoverwatchError(f"the onset is {(event.onset - now) // HOUR:,} hours ahead of the clock")
         if event.site != head.site and event.site is not None and head.site is not None:
             raise CoverwatchError(
                 f"this stay_id belongs to site {head.site!r}, not {event.site!r}; sites cannot share ids"
@@ -134,9 +137,8 @@ class StayEngine:
                 changed = stay.label(event)
         if changed:
             head.heard = now
-            if head.site is None and not (
-                head.outcomes or head.sighted
-            ):  # once a site has counted a stay, it keeps it
+            # Once a site has counted a stay, it keeps it.
+            if head.site is None and not (head.outcomes or head.sighted):
                 head.site = event.site
 
     @staticmethod
@@ -176,7 +178,8 @@ class StayEngine:
             stay.head.due = self._next_due(stay.head)
 
     def _will_assume(self, head: Head) -> bool:
-        return self._assume_after is not None and head.label is None and head.discharged is not None
+        awaits_label = head.label is None and head.discharged is not None and head.first_hour >= 0
+        return self._assume_after is not None and awaits_label
 
     def _next_due(self, head: Head) -> int:
         """When ``tick`` next has work on this stay. The cases are the same as there, in the same order."""

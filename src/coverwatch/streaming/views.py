@@ -15,7 +15,7 @@ from coverwatch.model.explain import Explanation, explain
 from coverwatch.model.folder import Model
 from coverwatch.model.outputs import AnyModel
 from coverwatch.schema.events import named, unpack_rows
-from coverwatch.schema.messages import Alert
+from coverwatch.schema.messages import Alert, as_id
 from coverwatch.schema.tasks import UNJUDGED
 from coverwatch.schema.times import HOUR, to_datetime
 from coverwatch.state.contract import Store
@@ -71,6 +71,7 @@ class Views:
         published = self._snapshots.thresholds.peek([name]).get(name)
         thresholds = published or self._editions.of(version).baseline.thresholds
         tallies, subgroups = (site.all(Tally), sorted(site.totals.subgroups)) if site else ({}, [])
+        tallies = {key: tally for key, tally in tallies.items() if tally.coverage.stays}  # Not if taken back.
         classes = {
             class_name: ClassStatus.of(
                 tallies.get(cell(k), Tally()),
@@ -128,12 +129,12 @@ class Views:
         found = self._stays.peek(ids)
         return [self._view(found[id_], hours) for id_ in ids if id_ in found]
 
-    def stay(self, stay_id: str, hours: int | None = None, until: int | None = None) -> StayView:
+    def stay(self, stay_id: str | int, hours: int | None = None, until: int | None = None) -> StayView:
         """A stay with all its hours, or so many up to the hour ``until``, which is by default its latest."""
         return self._view(self._find(stay_id), hours, until)
 
-    def _find(self, stay_id: str) -> Stay:
-        stay = self._stays.peek([stay_id]).get(stay_id)
+    def _find(self, stay_id: str | int) -> Stay:
+        stay = self._stays.peek([id_ := as_id(stay_id)]).get(id_)
         if stay is None or not stay.hours:
             raise NotFoundError("no readings are held for this stay")
         return stay
@@ -167,7 +168,9 @@ class Views:
         fields |= {"first_hour": head.first_hour, "last_hour": head.last_hour}
         return StayView.model_validate(fields | traits | {"discharged": _maybe_time(head.discharged)})
 
-    def explain(self, stay_id: str, hour: int | None = None, class_name: str | None = None) -> Explanation:
+    def explain(
+        self, stay_id: str | int, hour: int | None = None, class_name: str | None = None
+    ) -> Explanation:
         """Why an hour got its prediction, by the version that made it or else the current one."""
         stay = self._find(stay_id)
         head, site = stay.head, stay.site
