@@ -51,3 +51,15 @@ def test_every_setting_is_documented():
     pages = (Path(__file__).parents[2] / "docs").glob("*.md")
     documented = {name for page in pages for name in re.findall(r"`(\w+)`", page.read_text())}
     assert Settings.model_fields.keys() - Policy.model_fields.keys() - documented == set()
+
+
+def test_one_file_has_a_table_for_each_other_command(tmp_path):
+    class Gateway(Settings):
+        table = "gateway"
+
+    file = tmp_path / "settings.toml"
+    file.write_text("partitions = 2\n[gateway]\npartitions = 3\n[dashboard]\nhttp_port = 1\n")
+    assert (Settings.load(file).partitions, Gateway.load(file).partitions) == (2, 3)
+    file.write_text("gateway = true")
+    with pytest.raises(CoverwatchError, match="gateway must be a table"):
+        Settings.load(file)

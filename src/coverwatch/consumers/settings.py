@@ -7,7 +7,7 @@ import os
 import tomllib
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
@@ -19,11 +19,16 @@ from coverwatch.streaming.policy import Policy
 
 log = logging.getLogger(__name__)
 
+_TABLES = ("gateway", "dashboard")
+
 
 class Settings(BaseSettings, KafkaSettings, RedisSettings, Policy):
     model_config = SettingsConfigDict(
         env_prefix="COVERWATCH_", env_ignore_empty=True, frozen=True, extra="forbid", protected_namespaces=()
     )
+
+    table: ClassVar[str] = ""
+    """The table of the file that holds this command's own keys. They beat those at the top."""
 
     model: Path | None = None
     """Left out, it is the shipped sepsis model."""
@@ -44,6 +49,11 @@ class Settings(BaseSettings, KafkaSettings, RedisSettings, Policy):
             raise CoverwatchError(f"cannot read {path}: {error.strerror}") from None
         except ValueError as error:
             raise CoverwatchError(f"{path} is not TOML in UTF-8: {error}") from None
+        tables = {name: file.pop(name, {}) for name in _TABLES}
+        for name, keys in tables.items():
+            if not isinstance(keys, dict):
+                raise CoverwatchError(f"{path}: {name} must be a table, begun with [{name}]")
+        file |= tables.get(cls.table, {})
         cls._report_misspelt_variables()
         given = {name: value for name, value in flags.items() if value is not None}
         try:
