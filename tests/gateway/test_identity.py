@@ -231,6 +231,14 @@ def test_a_chart_is_forgotten_when_it_is_old_or_erased(bench):
     assert directory.look_up("n:8") is None
 
 
+def test_erasing_a_merged_patient_leaves_none_of_their_numbers(bench):
+    bench.send(adt("A01", 0, patient="a", visit="V"), adt("A40", 1, segment("MRG", f1="a"), patient="b"))
+    bench.send(adt("A40", 2, segment("MRG", f1="b")))
+    directory = Directory(bench.store)
+    assert directory.erase("n:a:V")
+    assert directory.table.peek(["n:a", "n:b", "n:7"]) == {}
+
+
 def condition(onset=None, status="confirmed", code="91302008", **elements):
     usual = {"id": code, "code": concept(code, "http://snomed.info/sct"), "recordedDate": iso(9)}
     verified = concept(status, "http://terminology.hl7.org/CodeSystem/condition-ver-status")

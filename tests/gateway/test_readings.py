@@ -108,6 +108,32 @@ def test_a_result_that_is_later_withdrawn_leaves_its_hour(bench, new_monitor, wr
     assert monitor.views.stay(stay_id).hours[-1].values["heart_rate"] == 80
 
 
+@pytest.mark.parametrize("status", ["entered-in-error", "cancelled"])
+def test_a_void_report_takes_its_results_with_it(bench, status):
+    report = resource("DiagnosticReport", status=status, result=[{"reference": "Observation/o"}])
+    bench.send(observation(1, id="o"), bundle("collection", report, observation(1, id="o")))
+    assert [each.get("withdrawn") for each in bench.messages] == [None, ["heart_rate"]]
+
+
+@pytest.mark.parametrize(("status", "values"), [("amended", [{"heart_rate": 90}]), ("entered-in-error", [])])
+def test_of_a_history_only_the_latest_version_is_read(status, values):
+    new, old = observation(1, 90, id="o", status=status), observation(1, 180, id="o")
+    for versions in (new, old), (old | {"meta": {"versionId": "9"}}, new | {"meta": {"versionId": "10"}}):
+        (bench := Bench()).send(bundle("history", *versions))
+        assert bench.values == values
+
+
+def test_a_component_whose_meaning_may_be_changed_is_refused(bench):
+    part = {name: observation(1)[name] for name in ("code", "valueQuantity")}
+    part["modifierExtension"] = [{"url": "https://example.org/target", "valueBoolean": True}]
+    assert reasons(bench.send(observation(1, valueQuantity=None, component=[part]))) == {"unsupported": 1}
+
+
+def test_utf_16_is_refused_by_name(bench):
+    [remark] = bench.send("{}".encode("utf-16")).refusals
+    assert "UTF-16" in remark.detail
+
+
 TABLE = [
     ("System", "Code", "Variable", "Unit", "Sent unit", "Comment"),
     ("99LAB", "T", "Temperature", "[degF]", "", "sent without a unit"),

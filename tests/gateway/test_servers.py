@@ -37,7 +37,7 @@ def test_from_an_mllp_socket_to_a_prediction_across_a_restart(deployment, tmp_pa
     began, log = (time.time() - T0) // 3600 - 4, tmp_path / "gateway.log"
     fever = obx(131), obx(102.2, "150344^^MDC", "266560^^MDC")
     with gateway_process(log, site="north", **deployment.options) as gateway, Mllp(gateway.mllp) as sender:
-        assert sender.code(adt("A01", began, patient="mrn-7", visit="V", birth="1950", sex="F")) == "AA"
+        assert sender.code(adt("A01", began, patient="mrn-7^^^H", visit="V", birth="1950", sex="F")) == "AA"
         assert sender.code(oru(began + 0.5, patient="mrn-7")) == "AA"
         assert sum(deployment.ends("observations").values()) == 2
 
@@ -72,6 +72,7 @@ def test_from_an_mllp_socket_to_a_prediction_across_a_restart(deployment, tmp_pa
         assert in_set == expected["prediction_set"]
         assert search("patient=p").entry[0].resource.subject.reference == "Patient/p"
         assert (search("patient:identifier=mrn-7").total, search("patient=mrn-7").total) == (1, 0)
+        assert [search(f"patient:identifier={issuer}|mrn-7").total for issuer in ("H", "other")] == [1, 0]
     assert "mrn-7" not in log.read_text()
 
 

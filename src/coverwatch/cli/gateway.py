@@ -24,7 +24,7 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 
 
 @click.command()
-@click.option("--site", help="The site of whatever names no other.  [default: default]")
+@click.option("--site", help="The site of FHIR and HL7 feeds that name no other.  [default: default]")
 @click.option("--facilities", metavar="FACILITY=SITE,...", help="Take each HL7 message's site from MSH-4.")
 @click.option("--units", metavar="NAME,...", help="Monitor only these units.  [default: the whole visit]")
 @click.option("--codes", type=_FILE, help="A table of local codes: system, code, and variable or label.")
@@ -79,7 +79,7 @@ def gateway(**options: Any) -> None:
         desk = Desk(settings, Intake(settings, store, kafka.publish, keep), kafka.check)
         create_topics(settings)
         mllp = MllpServer(desk)
-        server = WebServer(gateway_app(settings, desk, Predictions(source), mllp))
+        server = WebServer(gateway_app(settings, desk, Predictions(source, settings.same_issuers), mllp))
         log.info("Listening at %s and, for MLLP, at %s.", server.url, mllp.address)
         # Once it has stopped, the server raises the signal again, which must not kill the process.
         for number in (signal.SIGINT, signal.SIGTERM):

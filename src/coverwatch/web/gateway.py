@@ -21,7 +21,7 @@ from coverwatch.errors import CoverwatchError
 from coverwatch.producers.gateway import fhir_replies
 from coverwatch.producers.gateway.bodies import MAX_BODY_BYTES
 from coverwatch.producers.gateway.desk import RECEIVE_SECONDS, Desk
-from coverwatch.producers.gateway.facts import Delivery, Refusal, UnusableError
+from coverwatch.producers.gateway.facts import Delivery, Refusal, Subject, UnusableError
 from coverwatch.producers.gateway.fhir import read_fhir
 from coverwatch.producers.gateway.mllp import MllpServer
 from coverwatch.producers.gateway.native import read_native
@@ -104,7 +104,8 @@ class _Routes:
 
     def prediction(self, request: Request) -> Response:
         query = request.query_params
-        latest = self._latest(request, query.get("stay_id"), query.get("patient"), query.get("visit", ""))
+        who = Subject(self._site(request), query.get("patient", ""), visit=query.get("visit", ""))
+        latest = self._latest(query.get("stay_id"), who)
         if latest is None:
             raise HTTPException(404, "there is no prediction for this stay or patient")
         about = latest.stay.model_dump(mode="json", include={"stay_id", "site", "open"})
@@ -112,25 +113,21 @@ class _Routes:
         return JSONResponse(about | hour | {"alpha": latest.alpha})
 
     def risk_assessment(self, request: Request) -> Response:
-        def named(parameter: str, kind: str) -> str:
-            if id_ := request.query_params.get(parameter):
-                return f"{kind}/{id_.removeprefix(f'{kind}/')}"
-            return request.query_params.get(f"{parameter}:identifier", "")
-
-        stay_id = request.query_params.get("identifier")
-        latest = self._latest(request, stay_id, named("patient", "Patient"), named("encounter", "Encounter"))
+        query = request.query_params
+        (patient, issuer), (visit, _) = (
+            fhir_replies.searched(query, kind) for kind in ("Patient", "Encounter")
+        )
+        latest = self._latest(query.get("identifier"), Subject(self._site(request), patient, issuer, visit))
         return FhirResponse(
             fhir_replies.search_set([fhir_replies.risk_assessment(*latest)] if latest else [])
         )
 
-    def _latest(
-        self, request: Request, stay_id: str | None, patient: str | None, visit: str
-    ) -> Latest | None:
+    def _latest(self, stay_id: str | None, who: Subject) -> Latest | None:
         try:
-            if stay_id and not patient:
+            if stay_id and not who.patient:
                 return self._predictions.of_stay(stay_id)
-            if patient and not stay_id:
-                return self._predictions.of_patient(self._site(request), patient, visit)
+            if who.patient and not stay_id:
+                return self._predictions.of_patient(who)
         except CoverwatchError as error:
             raise HTTPException(503, str(error)) from None
         raise HTTPException(400, "name either a stay or a patient")

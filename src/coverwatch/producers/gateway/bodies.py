@@ -29,6 +29,8 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 def documents(body: bytes, delivery: Delivery) -> Iterator[tuple[Place, dict[str, Any]]]:
     """From one object, an array of them, or one on each line. Any of these may be gzipped."""
     body = _unpack(body).removeprefix(codecs.BOM_UTF8)
+    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise UnusableError(Refusal.MALFORMED, "JSON must be in UTF-8, not UTF-16")
     if sum(map(body.count, (b"{", b"[", b","))) > MAX_ELEMENTS:
         raise UnusableError(Refusal.TOO_LARGE, f"a request may have at most {MAX_ELEMENTS:,} JSON elements")
     items: list[Any]

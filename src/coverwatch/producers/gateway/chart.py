@@ -93,7 +93,14 @@ class Chart(Packed):
     """By visit number."""
     spans: list[Span] = []  # noqa: RUF012
     merged_into: str | None = None
+    formerly: list[str] = []  # noqa: RUF012
+    """The charts that were merged into this one. Their keys hold the patient's other numbers."""
     due: int | None = None
+
+    def issued_by(self, issuer: str, same_issuers: Collection[str]) -> bool:
+        """True unless there is a sign against it."""
+        issuers = {name.casefold() for name in (self.issuer, issuer) if name}
+        return len(issuers) < 2 or issuers <= {name.casefold() for name in same_issuers}
 
     def find(self, visit: str, time: int) -> Span | None:
         """The innermost stay that holds this moment, or else one that it comes just before."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import msgspec
 
@@ -36,7 +36,7 @@ class Directory:
         self.store.edit(lambda: self.table.delete(self.table.due(now)))
 
     def erase(self, stay_id: str) -> bool:
-        """Forget a stay, and with a patient's last one their birth date and sex. Was it known?"""
+        """Forget a stay, and with a patient's last one their numbers, birth date and sex. Was it known?"""
 
         def change() -> bool:
             if (held := self.holder(stay_id)) is None:
@@ -45,7 +45,12 @@ class Directory:
             chart.spans = [span for span in chart.spans if span.id != stay_id]
             courses = {span.course for span in chart.spans}
             chart.moves = {visit: moves for visit, moves in chart.moves.items() if visit in courses}
-            self.table.put({chart.key: chart}) if chart.spans else self.table.delete([chart.key])
+            if chart.spans:
+                self.table.put({chart.key: chart})
+            else:
+                # A number that has expired since the merge may have a chart of its own again.
+                merged = [key for key, each in self.table.get(chart.formerly).items() if each.merged_into]
+                self.table.delete([chart.key, *merged])
             return True
 
         return self.store.edit(change)
@@ -54,9 +59,9 @@ class Directory:
 class Drafts:
     """Copies of the charts that one delivery concerns. The directory changes only when they are saved."""
 
-    def __init__(self, directory: Directory, same_issuers: Iterable[str]) -> None:
+    def __init__(self, directory: Directory, same_issuers: Collection[str]) -> None:
         self._table = directory.table
-        self._same = {name.casefold() for name in same_issuers}
+        self._same = same_issuers
         self._before: dict[str, bytes] = {}
         self.charts: dict[str, Chart] = {}
 
@@ -67,8 +72,7 @@ class Drafts:
                 Refusal.TOO_LARGE, f"an identifier may have at most {MAX_ID_LENGTH} characters"
             )
         chart = self._draft(chart_key(subject.site, subject.patient), subject.patient)
-        issuers = {name.casefold() for name in (chart.issuer, subject.issuer) if name}
-        if len(issuers) > 1 and not issuers <= self._same:
+        if not chart.issued_by(subject.issuer, self._same):
             raise UnusableError(
                 Refusal.IDENTITY,
                 f"this site has the patient's number from {chart.issuer!r}, not {subject.issuer!r}; "

@@ -30,7 +30,7 @@ from coverwatch.producers.gateway.facts import (
     UnusableError,
     Visit,
 )
-from coverwatch.producers.gateway.fhir_entries import Entry, FhirDelivery, entries
+from coverwatch.producers.gateway.fhir_entries import Entry, FhirDelivery, entries, objects
 from coverwatch.producers.gateway.fhir_times import moment, moves_of
 from coverwatch.schema.tasks import TASKS
 
@@ -73,7 +73,8 @@ class _Reader:
                 raise UnusableError(Refusal.MALFORMED, "a resource needs a resourceType")
 
     def _valid(self, entry: Entry, kind: type[Resource]) -> Resource:
-        if entry.resource.get("modifierExtension"):
+        parts = entry.resource, *objects(entry.resource.get("component"))
+        if any(part.get("modifierExtension") for part in parts):
             raise UnusableError(Refusal.UNSUPPORTED, "a modifierExtension may change what the resource means")
         elements = {
             name: value for name, value in entry.resource.items() if name not in ("text", "contained")
@@ -96,9 +97,11 @@ class _Reader:
         return Subject(self._site, patient, issuer, within.target("encounter", "Encounter")[0])
 
     def _observation(self, entry: Entry, observation: Observation) -> None:
-        if observation.status in _VOID:
-            self._withdraw(entry, observation)
-            raise UnusableError(Skip.WITHDRAWN, f"its status is {observation.status}")
+        for each in entry.and_panels():
+            if (status := each.resource.get("status")) in _VOID:
+                self._withdraw(entry, observation)
+                whose = "its" if each is entry else "its report's or panel's"
+                raise UnusableError(Skip.WITHDRAWN, f"{whose} status is {status}")
         if observation.status == "registered":
             raise UnusableError(Skip.NO_VALUE, "it has no result yet")
         if observation.status not in _RESULTED:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -140,16 +141,30 @@ def _unwrap(entry: Entry, found: list[Entry], delivery: Delivery) -> None:
     with delivery.reading(entry.place):
         if not isinstance(items, list) or len(items) != len(objects(items)):
             raise UnusableError(Refusal.MALFORMED, "Bundle.entry must be an array of objects")
+    outdated = _outdated(objects(items)) if entry.resource.get("type") == "history" else ()
     for number, item in enumerate(objects(items), 1):
         place = entry.place if entry.place.part else Place("entry", number)
         held, request = item.get("resource"), item.get("request")
-        if isinstance(held, dict):
+        if isinstance(held, dict) and number not in outdated:
             _unwrap(Entry(place, held, str(item.get("fullUrl", "")), neighbours), found, delivery)
             continue
         check_count(len(found) + len(delivery.remarks) + 1)
         with delivery.reading(place):
+            if number in outdated:
+                raise UnusableError(Skip.NOT_NEEDED, "the history holds a later version of it")
             if isinstance(request, dict) and request.get("method") == "DELETE":
                 raise UnusableError(
                     Skip.WITHDRAWN, "nothing is deleted; send the resource as entered-in-error"
                 )
             raise UnusableError(Skip.NOT_NEEDED, "the entry holds no resource")
+
+
+def _outdated(history: list[Json]) -> set[int]:
+    """The entries that another replaces. Unless versions are numbered, the newest is first, as FHIR says."""
+    versions = defaultdict(list)
+    for number, item in enumerate(history, 1):
+        if isinstance(held := item.get("resource"), dict) and "id" in held:
+            version = str(meta.get("versionId")) if isinstance(meta := held.get("meta"), dict) else ""
+            name = str(held.get("resourceType")), str(held["id"])
+            versions[name].append((-float(version) if version.isdecimal() else 0, number))
+    return {number for some in versions.values() for _, number in sorted(some)[1:]}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
@@ -75,6 +75,20 @@ def reply(done: Delivery) -> tuple[int, dict[str, Any]]:
 
 def _bundle(kind: str, entries: list[dict[str, Any]]) -> dict[str, Any]:
     return {"resourceType": "Bundle", "type": kind} | ({"entry": entries} if entries else {})
+
+
+def searched(query: Mapping[str, str], kind: str) -> tuple[str, str]:
+    """The Patient or Encounter that a search names, and who issued that name.
+
+    >>> searched({"patient": "p"}, "Patient"), searched({"patient.identifier": "urn:mrn|7"}, "Patient")
+    (('Patient/p', ''), ('7', 'urn:mrn'))
+    """
+    parameter = kind.lower()
+    if id_ := query.get(parameter):
+        return f"{kind}/{id_.removeprefix(f'{kind}/')}", ""
+    token = query.get(f"{parameter}:identifier") or query.get(f"{parameter}.identifier", "")
+    system, bar, value = token.partition("|")
+    return (value, system) if bar else (token, "")
 
 
 def search_set(resources: list[dict[str, Any]]) -> dict[str, Any]:

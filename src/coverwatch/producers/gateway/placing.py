@@ -175,7 +175,8 @@ class Placer:
                 chart.moves.setdefault(visit, []).extend(moves)
             chart.birth, chart.sex = chart.birth or former.birth, chart.sex or former.sex
             former.spans, former.moves, former.birth, former.sex = [], {}, "", None
-            former.merged_into = chart.key
+            chart.formerly += [former.key, *former.formerly]
+            former.merged_into, former.formerly = chart.key, []
         return chart.spans
 
 
