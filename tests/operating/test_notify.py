@@ -13,6 +13,8 @@ from coverwatch.consumers.notify.ledger import Ledger, standings
 from coverwatch.consumers.notify.payloads import Payloads
 from coverwatch.consumers.notify.receivers import Receiver, read_receivers
 from coverwatch.errors import CoverwatchError
+from coverwatch.state.redis_meta import Meta, Stamp
+from coverwatch.state.redis_store import RedisStore
 from coverwatch.streaming.incidents import Incidents
 from tests.operating.hospital import HOSTILE, Hospital
 from tests.servers.process import free_ports, wait_for
@@ -178,6 +180,47 @@ def test_alertmanager_is_reminded_until_the_incident_resolves(hospital, listen, 
 
 def ended(alert):
     return datetime.fromisoformat(alert["endsAt"]) <= datetime.now(UTC)
+
+
+def back_up(hospital):
+    """Returns a function that restores this moment, and one that then does what a worker would."""
+    client, namespace = hospital.client, hospital.settings.namespace
+    dumps = {key: client.dump(key) for key in client.keys(f"{namespace}:*")}
+
+    def restore():
+        client.delete(*client.keys(f"{namespace}:*"))
+        for key, dump in dumps.items():
+            client.restore(key, 0, dump)
+        hospital.store = RedisStore(client, namespace)
+
+    return restore, lambda: Meta(client, namespace).renew_if_behind(Stamp(0, 10**6))
+
+
+def delivered(ledger):
+    ledger.settle(owed := ledger.owed())
+    return owed
+
+
+def test_after_a_restore_a_receiver_is_brought_into_line(hospital):
+    ledger, standby = (Ledger(hospital.client, hospital.settings.namespace, "hook") for _ in range(2))
+    hospital.open_site("south"), hospital.find("north"), delivered(ledger)
+    restore, renew = back_up(hospital)
+    hospital.find("north", firing=False), hospital.find("south")
+    assert (len(delivered(ledger)), standby.owed()) == (2, [])
+
+    restore()
+    assert delivered(ledger) == []
+    generation = renew()
+    owed = ledger.owed()
+    assert [(each.id, each.status) for each in owed] == [
+        (f"south/coverage_gap/1/withdrawn@{generation}", "resolved"),
+        (f"north/coverage_gap/1/firing@{generation}", "firing"),
+    ]
+    assert Ledger(hospital.client, hospital.settings.namespace, "hook").owed() == owed  # after a restart
+    ledger.settle(owed)
+    assert standby.owed() == []
+    anew = [hospital.find("south"), hospital.find("north", firing=False)]
+    assert (delivered(ledger), ledger.owed()) == (anew, [])
 
 
 def test_the_ledger_forgets_incidents_that_have_expired(hospital):
