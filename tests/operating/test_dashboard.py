@@ -2,6 +2,7 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -11,7 +12,7 @@ from coverwatch.consumers.attachment import Attachment
 from coverwatch.model.folder import Model
 from coverwatch.state.redis_settings import RedisSettings
 from coverwatch.web.dashboard.app import Dashboard
-from coverwatch.web.dashboard.metrics import METRICS
+from coverwatch.web.dashboard.metrics import METRICS, TURN_SECONDS
 from coverwatch.web.security import Guard
 from coverwatch.web.settings import WebSettings
 from tests.conftest import missing
@@ -146,6 +147,27 @@ def test_metrics_give_the_figures_and_nothing_of_a_patient(metrics):
     assert samples["dropped_values_total", "impossible", "heart_rate"] == 2
     assert samples["dropped_values_total", "unknown_variable", "other"] == 2
     assert "patient-7" not in metrics
+
+
+def test_with_many_sites_figures_take_turns_and_incidents_do_not(hospital, monkeypatch):
+    def total(name):
+        return sum(map(float, re.findall(rf"^coverwatch_{name}{{.*}} (.+)$", page, re.MULTILINE)))
+
+    now = 0
+    monkeypatch.setattr("coverwatch.web.dashboard.metrics.READ_SECONDS", 0)
+    monkeypatch.setattr("coverwatch.web.dashboard.metrics.time", SimpleNamespace(monotonic=lambda: now))
+    client = client_of(hospital.attach())
+    for site in "abcd":
+        hospital.open_site(site)
+    page = client.get("/metrics").text
+    assert (total("open_stays"), total("open_incidents")) == (4, 0)
+    for site in "abcd":
+        hospital.find(site)
+        hospital.send(hospital.stay(f"second at {site}", site, outputs={"well": 1, "ill": 0}))
+    for stays in 6, 8:
+        now += TURN_SECONDS / 2
+        page = client.get("/metrics").text
+        assert (total("open_stays"), total("open_incidents")) == (stays, 4)
 
 
 def test_prometheus_takes_the_metrics_and_the_example_rules(metrics):

@@ -1,4 +1,4 @@
-"""All that is known of a service at one moment. The terminal, ``/api/status`` and ``/metrics`` show it."""
+"""All that is known of a service at one moment. The terminal and ``/api/status`` show it."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ from coverwatch.errors import CoverwatchError
 from coverwatch.schema.times import to_datetime
 from coverwatch.streaming.views import NotFoundError
 from coverwatch.web.dashboard import pages
-from coverwatch.web.dashboard.metrics import CONTENT_TYPE, exposition
+from coverwatch.web.dashboard.metrics import CONTENT_TYPE, Metrics
 from coverwatch.web.dashboard.pages import Context, Query, known_site, text, whole
 from coverwatch.web.dashboard.wording import link, templates
 from coverwatch.web.live_report import is_synthetic, live_report
@@ -44,7 +44,7 @@ Endpoint = Callable[[Request], Response]
 class Dashboard(Starlette):
     def __init__(self, source: Source, note: Callable[[], str] = str) -> None:
         """``note`` gives a sentence for the banner of synthetic data."""
-        self._source, self._note = source, note
+        self._source, self._note, self._figures = source, note, Metrics(source)
         routes = [
             *(Route(path, self._page(show)) for path, show in _PAGES.items()),
             *(Route(path, _file(path, kind)) for path, kind in _FILES.items()),
@@ -116,7 +116,7 @@ class Dashboard(Starlette):
             return _json(live.views.explain(stay_id, hour, class_name))
 
     def _metrics(self, _request: Request) -> Response:
-        return Response(exposition(service_status(self._source)), media_type=CONTENT_TYPE)
+        return Response(self._figures.exposition(), media_type=CONTENT_TYPE)
 
     def _ready(self, _request: Request) -> Response:
         try:

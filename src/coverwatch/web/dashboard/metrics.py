@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import threading
+import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import get_args
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import Metric
 
-from coverwatch.consumers.attachment import Health
+from coverwatch.consumers.attachment import Health, Source
 from coverwatch.schema.catalogue import CATALOGUE
 from coverwatch.schema.messages import AlertKind
-from coverwatch.web.service_status import ServiceStatus
-from coverwatch.web.trust import MIN_STAYS, SiteBrief
+from coverwatch.web.trust import MIN_STAYS, SiteBrief, brief
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 
@@ -43,6 +44,11 @@ METRICS = {
 
 _DROPS = ("impossible", "not_a_number", "unknown_variable")
 
+READ_SECONDS = 0.3
+TURN_SECONDS = 300
+
+_Sample = tuple[str, float | None, dict[str, str]]
+
 
 class _Samples:
     def __init__(self) -> None:
@@ -62,38 +68,73 @@ class _Samples:
         return self._families.values()
 
 
-def exposition(status: ServiceStatus) -> bytes:
-    samples = _Samples()
-    samples.add("target_coverage", 1 - status.policy.alpha)
-    for brief in status.sites:
-        _add_site(samples, brief)
-    if status.health:
-        _add_health(samples, status.health)
+class Metrics:
+    """Hundreds of sites take seconds to read, so their figures take turns. Incidents are always read.
+
+    A scrape reads figures for ``READ_SECONDS``, or for as long as gives each site a turn in ``TURN_SECONDS``.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._lock = source, threading.Lock()
+        self._sites: dict[str, list[_Sample]] = {}
+        """The one that was read longest ago is first."""
+        self._scraped = time.monotonic()
+
+    def exposition(self) -> bytes:
+        samples = _Samples()
+        if health := self._source.health():
+            _add_health(samples, health)
+        with self._source.open() as live:
+            samples.add("target_coverage", 1 - live.views.policy.alpha)
+            _add_drops(samples, live.store.counters())
+            for site in (sites := live.views.sites()):
+                kinds = Counter(each.firing.kind for each in live.views.incidents(site))
+                for kind in get_args(AlertKind):
+                    samples.add("open_incidents", kinds[kind], site=site, kind=kind)
+        with self._lock:
+            self._take_turns(set(sites))
+            for site in sites:
+                for name, value, labels in self._sites[site]:
+                    samples.add(name, value, site=site, **labels)
+        return generate_latest(samples)
+
+    def _take_turns(self, sites: set[str]) -> None:
+        began = time.monotonic()
+        self._sites = {site: figures for site, figures in self._sites.items() if site in sites}
+        new = sites - self._sites.keys()
+        due = len(new) + len(self._sites) * (began - self._scraped) / TURN_SECONDS
+        for count, site in enumerate([*new, *self._sites]):
+            if count >= due and time.monotonic() - began >= READ_SECONDS:
+                break
+            with self._source.open() as live:  # One at a time, so that a page need not wait for them all.
+                figures = list(_of_site(brief(live, site)))
+            self._sites.pop(site, None)
+            self._sites[site] = figures
+        self._scraped = began
+
+
+def _add_drops(samples: _Samples, counters: dict[str, int]) -> None:
     dropped: Counter[tuple[str, str]] = Counter()
-    for key, count in status.counters.items():
+    for key, count in counters.items():
         reason, _, name = key.partition(":")
         if reason in _DROPS:  # A name that the catalogue lacks is a feed's own text, and could be anything.
             dropped[reason, name if name in CATALOGUE else "other"] += count
     for (reason, name), count in sorted(dropped.items()):
         samples.add("dropped_values_total", count, reason=reason, variable=name)
-    return generate_latest(samples)
 
 
-def _add_site(samples: _Samples, brief: SiteBrief) -> None:
-    status, site = brief.status, brief.status.site
+def _of_site(site: SiteBrief) -> Iterator[_Sample]:
+    status, recent = site.status, site.recent
     for name, value in {
-        "set_size": brief.recent.mean_set_size if brief.recent else None,
+        "set_size": recent.mean_set_size if recent else None,
         "open_stays": status.open_stays,
         "stays_awaiting_labels": status.awaiting_labels,
         "last_reading_timestamp_seconds": status.last_reading.timestamp() if status.last_reading else None,
         "memory_drift": status.memory_drift,
-        "models_awaiting_approval": brief.awaits_approval,
+        "models_awaiting_approval": site.awaits_approval,
     }.items():
-        samples.add(name, value, site=site)
-    kinds = Counter(each.firing.kind for each in status.open_incidents)
-    for kind in get_args(AlertKind):
-        samples.add("open_incidents", kinds[kind], site=site, kind=kind)
-    for class_name, figures in brief.recent.classes.items() if brief.recent else ():
+        yield name, value, {}
+    for class_name, figures in recent.classes.items() if recent else ():
         if figures.stays < MIN_STAYS:
             continue  # Rare classes would be most of the series, and all noise.
         lower, upper = figures.coverage_interval or (None, None)
@@ -104,7 +145,7 @@ def _add_site(samples: _Samples, brief: SiteBrief) -> None:
             "frozen_coverage": figures.frozen_coverage,
             "coverage_stays": figures.stays,
         }.items():
-            samples.add(name, value, site=site, class_name=class_name)
+            yield name, value, {"class_name": class_name}
 
 
 def _add_health(samples: _Samples, health: Health) -> None:
