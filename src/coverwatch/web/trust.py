@@ -128,7 +128,7 @@ def _of_site(status: SiteStatus, classes: Sequence[ClassBrief]) -> Verdict:
         reason = f"An incident is open, and there are too few labels to check {some(unsure)}."
         return Verdict(level="doubt", answer="With care", reason=reason)
     if not measured:
-        return Verdict(level="unknown", answer="Not known yet", reason="No stay has been labelled yet.")
+        return Verdict(level="unknown", answer="Not known yet", reason="No labelled stay has ended yet.")
     if unsure:
         reason = f"No alert is open, but there are too few recent labels to check {some(unsure)}."
         return Verdict(level="unknown", answer="Not known yet", reason=reason)
