@@ -19,7 +19,7 @@ from tests.model.toy import VARIABLES, make_stays, toy_model, train_toy
 
 @pytest.mark.parametrize("taught", [False, True])
 def test_it_learns_and_is_calibrated_on_new_stays(taught):
-    recipe = replace(DISTILLING, stays_per_step=16, teacher=1)
+    recipe = replace(DISTILLING, stays_per_step=16, teacher=1, reseeding=0)
     model = train_toy(make_stays(400), epochs=4, recipe=recipe) if taught else toy_model()
     stays = make_stays(600, seed=9)
     classes = stack(stays).classes
@@ -27,6 +27,12 @@ def test_it_learns_and_is_calibrated_on_new_stays(taught):
     risk, truth = softmax(-distances, axis=1)[classes >= 0, 1], classes[classes >= 0]
     assert roc_auc_score(truth, risk) > 0.9
     assert risk.mean() == pytest.approx(truth.mean(), rel=0.15)
+
+
+def test_no_prototype_takes_most_of_the_attention():
+    for model in (toy_model(), Model.load()):
+        counts = model.memory.counts
+        assert (counts.max(axis=1) < 0.25 * counts.sum(axis=1)).all()
 
 
 def test_the_teacher_cannot_recall_a_stays_own_label(monkeypatch):

@@ -33,9 +33,11 @@ class Recipe:
     forecast: float = 3
     """The weight of the head that predicts later features. It keeps the clinical picture in the embedding."""
     spread: float = 0.02
-    """The weight of a term that gives each prototype its own kind of hour."""
+    """The weight of a term that keeps every prototype in use."""
     averaging: float = 0.3
     """The share of training that the moving average of the weights spans."""
+    reseeding: int = 2_000
+    """The steps that refit the memory afterwards, from clusters of the embeddings."""
 
 
 DISTILLING = Recipe(

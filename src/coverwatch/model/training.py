@@ -19,7 +19,8 @@ from coverwatch.model.folder import Model
 from coverwatch.model.network import Network
 from coverwatch.model.portraits import draw_portraits
 from coverwatch.model.recipe import DISTILLING, Recipe
-from coverwatch.model.stays import LabelledStay, class_shares
+from coverwatch.model.seeding import reseed
+from coverwatch.model.stays import LabelledStay, class_shares, embed_judged
 from coverwatch.model.teacher import can_teach, teach
 from coverwatch.schema.arrays import Bools, Ints
 from coverwatch.schema.tasks import UNJUDGED, Task
@@ -72,6 +73,11 @@ def train(
     network = Network.new(features.width, prior, architecture, torch.Generator().manual_seed(seed))
     device = "cuda" if torch.cuda.is_available() else "cpu"
     fit(network, training, features, recipe, rng, taught=taught, device=device, progress=progress)
+    sample = [
+        training[i] for i in np.concatenate(draw_steps(outcomes[fitted], replace(recipe, epochs=1), rng)[0])
+    ]
+    if recipe.reseeding and len(task.classes) <= MANY_CLASSES:
+        reseed(network, *embed_judged(features, network.encoder, sample)[:2], recipe.reseeding, rng)
     memory, offsets, calibration = finish(features, network, training, calibrating)
     provenance: dict[str, JsonValue] = {
         "source": source,
@@ -80,7 +86,6 @@ def train(
         "calibration_stays": _count(calibrating, task),
         "recipe": asdict(recipe),
     }
-    one_epoch = np.concatenate(draw_steps(outcomes[fitted], replace(recipe, epochs=1), rng)[0])
     return Model(
         task=task,
         variables=tuple(name for name, kept in zip(variables, measured, strict=True) if kept),
@@ -88,7 +93,7 @@ def train(
         encoder=network.encoder,
         memory=memory,
         offsets=offsets,
-        moments=second_moments(features, [training[i] for i in one_epoch]),
+        moments=second_moments(features, sample),
         portraits=draw_portraits(features, network.encoder, memory, training),
         calibration=calibration,
         synthetic=synthetic,
