@@ -16,8 +16,8 @@ from coverwatch.streaming.notes import pseudonym
 from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.recalibration import Recalibrator
 from coverwatch.streaming.site import ALL_SITES, Learning, Receipt, Site
+from coverwatch.streaming.status import NotFoundError
 from coverwatch.streaming.stay import Stay
-from coverwatch.streaming.views import NotFoundError
 
 
 class Actions:

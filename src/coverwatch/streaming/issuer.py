@@ -21,7 +21,8 @@ from coverwatch.streaming.embedding import embed_owed
 from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.predictions import Block
 from coverwatch.streaming.snapshots import Thresholds
-from coverwatch.streaming.stay import Issue, Stay
+from coverwatch.streaming.stay import Stay
+from coverwatch.streaming.stay_record import Issue
 
 
 def issued_layout(classes: int) -> np.dtype[Any]:

@@ -15,7 +15,7 @@ from coverwatch.schema.arrays import Bools, Floats
 from coverwatch.schema.messages import Prediction, id_suffix
 from coverwatch.schema.times import to_datetime
 from coverwatch.streaming.snapshots import Thresholds
-from coverwatch.streaming.stay import Issue
+from coverwatch.streaming.stay_record import Issue
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,20 @@ from msgspec.structs import astuple
 from pydantic import BaseModel
 
 from coverwatch.conformal.coverage import Coverage
+from coverwatch.errors import CoverwatchError
 from coverwatch.schema.messages import Alert, Guarantee
+from coverwatch.schema.times import to_datetime
 from coverwatch.streaming.candidates import Stage
 from coverwatch.streaming.site import Tally
 from coverwatch.streaming.snapshots import Cause
+
+
+class NotFoundError(CoverwatchError):
+    """There is no such stay, hour, incident or version."""
+
+
+def maybe_time(seconds: int | None) -> datetime | None:
+    return to_datetime(seconds) if seconds else None
 
 
 def _summed(parts: Iterable[Coverage]) -> Coverage:

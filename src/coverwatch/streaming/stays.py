@@ -20,7 +20,8 @@ from coverwatch.streaming.notes import Note, Pulse
 from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.predictions import Predictions
 from coverwatch.streaming.sightings import Sighter
-from coverwatch.streaming.stay import Head, Stay
+from coverwatch.streaming.stay import Stay
+from coverwatch.streaming.stay_record import Head
 
 JUDGE_EVERY_HOURS = 12
 """How often a stay that is labelled and still going sends its site the hours that have closed since."""
