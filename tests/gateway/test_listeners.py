@@ -16,6 +16,7 @@ from fhir.resources.R4B.bundle import Bundle
 from fhir.resources.R4B.operationoutcome import OperationOutcome
 from kafka.errors import KafkaTimeoutError
 
+from coverwatch.consumers.settings import Settings
 from coverwatch.errors import CoverwatchError
 from coverwatch.producers.gateway import desk as desks
 from coverwatch.producers.gateway.hl7_message import MAX_MESSAGE_BYTES
@@ -64,6 +65,15 @@ def start():
             )
 
         yield start
+
+
+def test_one_file_holds_the_settings_of_every_command(tmp_path):
+    (file := tmp_path / "all.toml").write_text(
+        'namespace = "icu"\n[gateway]\nhttp_port = 1\nunits = ["MICU"]\n[dashboard]\nhttp_port = 2\n'
+    )
+    settings = GatewaySettings.load(file)
+    assert (settings.namespace, settings.http_port, settings.units) == ("icu", 1, ("MICU",))
+    assert Settings.load(file).namespace == "icu"
 
 
 def test_nothing_is_acknowledged_until_kafka_has_it(start):

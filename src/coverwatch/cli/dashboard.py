@@ -6,7 +6,7 @@ import gc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from threading import Event
-from typing import Any
+from typing import Any, ClassVar
 
 import click
 
@@ -48,6 +48,7 @@ def dashboard(demo: bool, speed: float | None, **options: Any) -> None:
 
     class DashboardSettings(Settings, WebSettings):
         model_config = Settings.model_config
+        table: ClassVar[str] = "dashboard"
 
         http_port: int = Field(default=PORT, ge=0, le=65_535)
 

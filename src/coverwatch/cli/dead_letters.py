@@ -26,7 +26,7 @@ SHOWN = 20
 @click.command("dead-letters")
 @click.argument("ids", nargs=-1)
 @click.option("--reason", default="", help="Only those whose reason has this text.")
-@click.option("--resend", is_flag=True, help="Send them to the service again. None is sent twice.")
+@click.option("--resend", is_flag=True, help="Send them to the service again, unless that has been done.")
 @click.option("--json", "as_json", is_flag=True, help="Print each as a line of JSON, with its patient data.")
 @kafka_options
 @redis_options

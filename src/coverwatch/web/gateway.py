@@ -6,6 +6,7 @@ import asyncio
 import math
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext
+from typing import ClassVar
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic import Field
@@ -34,6 +35,8 @@ _ISSUE_TYPES = {401: "login", 403: "forbidden", 404: "not-found", 405: "not-supp
 
 
 class GatewaySettings(Settings, WebSettings, FeedSettings):
+    table: ClassVar[str] = "gateway"
+
     http_port: int = Field(default=8710, ge=0, le=65_535)
 
 
