@@ -133,3 +133,13 @@ def test_a_class_that_turns_up_late_and_is_covered_raises_no_gap():
     ward.admit(20, skill=9, shares=[0, 1])
     ward.wait(2)
     assert (ward.coverage("c1"), ward.raised("coverage_gap")) == (1, [])
+
+
+def test_a_class_that_is_only_ever_given_by_correction_is_watched_too():
+    ward = Ward(model_of([500, 500]), frozen=True)
+    ward.admit(100, skill=-1, shares=[0, 1], labelled=False)
+    for name in ("c0", "c1"):
+        ward.monitor.process([Label(stay_id=f"s{stay}", label=name) for stay in range(1, 101)])
+        ward.wait(1)
+    (alert,) = ward.raised("coverage_gap")
+    assert alert.class_name == "c1"

@@ -6,7 +6,7 @@ from itertools import permutations
 import pytest
 
 from coverwatch import Admission, CoverwatchError, Discharge, Label, Observation
-from coverwatch.schema.times import DAY
+from coverwatch.schema.times import DAY, to_datetime
 
 
 def observations(stay, hours=20):
@@ -140,3 +140,9 @@ def test_an_onset_in_a_mistyped_year_is_refused(monitor):
     with pytest.raises(CoverwatchError, match=r"onset is .* ahead of the clock"):
         monitor.label("a", "sepsis", onset="2001-02-11T00:00:00Z")
     assert judged(monitor) == (0, 0, 0)
+
+
+def test_a_mistyped_hour_puts_no_figures_in_the_future(monitor, clock):
+    monitor.process([*observations("a"), Observation(stay_id="a", hour=2_000, values={"HR": 80})])
+    monitor.process([Discharge(stay_id="a"), Label(stay_id="a", label="no_sepsis")])
+    assert monitor.views.recent("default").last_day == to_datetime(clock.now).date()

@@ -140,7 +140,9 @@ class Receipt(Packed):
     unlabelled: bool = False
     sighted: bool = False
     weighed: bool = False
-    """The detectors and the memory have had this stay. They take it once, and that stands."""
+    """The memory has had this stay. It takes it once, and that stands."""
+    bet_on: list[int] = msgspec.field(default_factory=list)
+    """The classes whose detectors have had it. A correction can bring another, and takes none back."""
 
 
 class Day(Packed):

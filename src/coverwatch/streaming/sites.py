@@ -11,7 +11,7 @@ from coverwatch.alerts.findings import Finding
 from coverwatch.conformal.pools import Pool
 from coverwatch.model.outputs import AnyModel
 from coverwatch.schema.messages import Alert
-from coverwatch.schema.times import DAY
+from coverwatch.schema.times import DAY, HOUR, MAX_CLOCK_SKEW
 from coverwatch.state.contract import Store
 from coverwatch.streaming.editions import Editions
 from coverwatch.streaming.incidents import KEEP_HISTORY, Incidents
@@ -25,6 +25,11 @@ from coverwatch.streaming.watching import Watcher
 
 RECEIPT_MARGIN = 60 * DAY
 """A receipt outlives its stay by this much, in case the stay's last outcome is slow to come."""
+
+
+def _day_of(time: int, now: int) -> int:
+    """A mistyped ``hour`` can end a stay months ahead, and recent figures count back from the latest day."""
+    return min(time, now + MAX_CLOCK_SKEW + HOUR) // DAY
 
 
 class SiteEngine:
@@ -106,7 +111,7 @@ class SiteEngine:
         if not sighting.history:
             if not receipt.revision:
                 site.totals.labels.see_stay(now)
-            day = self._day(site, sighting.time // DAY, now)
+            day = self._day(site, _day_of(sighting.time, now), now)
             day.stays += 1
             day.hours += sighting.hours
             day.set_sizes += sighting.set_sizes
@@ -123,7 +128,7 @@ class SiteEngine:
         totals, before = site.totals, receipt.counts
         totals.began = min(totals.began or outcome.began, outcome.began)
         outcome.verdicts = [each for each in outcome.verdicts if self._has_room(site, each.counts.subgroup)]
-        counts, day = [verdict.counts for verdict in outcome.verdicts], outcome.ended // DAY
+        counts, day = [verdict.counts for verdict in outcome.verdicts], _day_of(outcome.ended, now)
         first_time = outcome.complete and bool(counts) and not receipt.weighed
         findings = []
         totals.outcomes += 1
@@ -135,8 +140,9 @@ class SiteEngine:
             self._tally(site, counts, day, 1, now)
             if outcome.labelled:
                 findings += totals.labels.see_label(now)
-            if first_time:
-                findings += self._watcher.weigh(site, outcome, now)
+            if outcome.complete and (fresh := {each.k for each in counts}.difference(receipt.bet_on)):
+                findings += self._watcher.weigh(site, outcome, fresh, now)
+                receipt.bet_on += sorted(fresh)
         if self._policy.recalibrates:
             touched |= self._recalibrator.take(site, outcome, before)
         if outcome.lesson:

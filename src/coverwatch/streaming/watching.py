@@ -41,13 +41,13 @@ class Watcher:
             SetSizeWatch.above(usual, classes, self._budget.label_free, settle) if usual < 1 else None,
         )
 
-    def weigh(self, site: Site, outcome: Outcome, now: int) -> list[Finding]:
+    def weigh(self, site: Site, outcome: Outcome, classes: set[int], now: int) -> list[Finding]:
         totals, findings = site.totals, []
         totals.catch_up_at = now + PAUSE
         site_hours = (outcome.ended - (totals.began or outcome.began)) // HOUR
         for verdict in outcome.verdicts:
             counts = verdict.counts
-            if not counts.subgroup or counts.subgroup.startswith(self._watched):
+            if counts.k in classes and (not counts.subgroup or counts.subgroup.startswith(self._watched)):
                 misses = counts.misses, counts.frozen_misses
                 allowance = self._baseline.allowance(counts.k, site_hours)
                 stay = Evidence(counts.hours, *misses, outcome.began, outcome.ended, allowance)
