@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from coverwatch import Label
+from coverwatch import Discharge, Label, Observation
 from coverwatch.evaluation.replay import replay
 from coverwatch.simulation.timeline import Schedule, Timeline
 from coverwatch.simulation.ward import synthetic_ward
@@ -143,3 +143,15 @@ def test_a_class_that_is_only_ever_given_by_correction_is_watched_too():
         ward.wait(1)
     (alert,) = ward.raised("coverage_gap")
     assert alert.class_name == "c1"
+
+
+def test_history_that_is_sent_at_speed_without_times_still_shows_a_gap():
+    model = model_of([1_500, 1_500])
+    distances, classes, _ = model.calibration
+    order = np.argsort(classes, kind="stable")
+    of_ten_hours = model.calibration._make([distances[order], classes[order], np.arange(3_000) // 10])
+    ward = Ward(replace(model, calibration=of_ten_hours), frozen=True)
+    for stay in range(40):
+        hours = [Observation(stay_id=stay, hour=hour, outputs={"c0": 5, "c1": 0}) for hour in range(5)]
+        ward.monitor.process([*hours, Discharge(stay_id=stay), Label(stay_id=stay, label="c1")])
+    assert [alert.class_name for alert in ward.raised("coverage_gap")] == ["c1"]

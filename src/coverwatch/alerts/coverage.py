@@ -43,6 +43,8 @@ class Evidence(NamedTuple):
     ended: int
     allowance: float = 1.0
     """How many times the usual miss rate the stays that can be labelled by now are expected to have."""
+    timed: bool = True
+    """False if its hours ran ahead of its times, so that it has no place in the order of admissions."""
 
 
 class CoverageWatch(msgspec.Struct):
@@ -68,7 +70,7 @@ class CoverageWatch(msgspec.Struct):
         """Weigh a labelled stay. ``site_stays`` counts the site's labelled stays of any class."""
         paid_in = max(site_stays - self.site_stays, 0)  # A correction can lower the count.
         self.site_stays += paid_in
-        if self.hold_hours is None:
+        if self.hold_hours is None or not stay.timed:
             return self._weigh(
                 stay.ended, stay.hours, stay.misses, stay.frozen_misses, paid_in, stay.allowance
             )

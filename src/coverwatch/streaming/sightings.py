@@ -17,7 +17,9 @@ from coverwatch.streaming.stay import Stay
 MAX_WATCHED_CLASSES = 32
 """With more classes than this, only the likeliest one's probability is watched."""
 
-_OF_INPUTS = (("higher", "lower"), ("measured more often", "measured less often"))
+_Changes = tuple[tuple[str, str], ...]
+
+_OF_INPUTS: _Changes = (("higher", "lower"), ("measured more often", "measured less often"))
 _OF_OUTPUTS = tuple((f"higher {when}", f"lower {when}") for when in ("at admission", "some hours in"))
 """The first and the last of the hours. A mean would let opposite changes cancel."""
 

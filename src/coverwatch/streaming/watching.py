@@ -9,7 +9,7 @@ from coverwatch.alerts.input_drift import BLOCK_STAYS, REFERENCE_STAYS, Block, I
 from coverwatch.alerts.set_size import SetSizeWatch
 from coverwatch.alerts.silence import FeedWatch, LabelWatch
 from coverwatch.conformal.rolling import MAX_STEP
-from coverwatch.schema.times import DAY, HOUR
+from coverwatch.schema.times import DAY, HOUR, MAX_CLOCK_SKEW
 from coverwatch.streaming.editions import Edition
 from coverwatch.streaming.notes import Counts, Outcome, Sighting
 from coverwatch.streaming.policy import Policy
@@ -45,12 +45,13 @@ class Watcher:
         totals, findings = site.totals, []
         totals.catch_up_at = now + PAUSE
         site_hours = (outcome.ended - (totals.began or outcome.began)) // HOUR
+        timed = outcome.ended <= outcome.time + MAX_CLOCK_SKEW
         for verdict in outcome.verdicts:
             counts = verdict.counts
             if counts.k in classes and (not counts.subgroup or counts.subgroup.startswith(self._watched)):
                 misses = counts.misses, counts.frozen_misses
                 allowance = self._baseline.allowance(counts.k, site_hours)
-                stay = Evidence(counts.hours, *misses, outcome.began, outcome.ended, allowance)
+                stay = Evidence(counts.hours, *misses, outcome.began, outcome.ended, allowance, timed)
                 findings += self._watch(site, counts).update(stay, totals.labelled_stays, now)
         return findings
 
