@@ -1,3 +1,4 @@
+import gzip
 import shutil
 import tarfile
 
@@ -51,7 +52,9 @@ def test_folders_and_archives_are_recognised_by_their_contents(ward, tmp_path, k
         lambda text: text.replace("|", "\t"),
         lambda text: text.replace("|", " | "),
         lambda text: text.replace("|", ";").replace(".", ","),
+        lambda text: text.replace("|", "\t").replace(".", ","),
         lambda text: text.replace("NaN", ""),
+        lambda text: text.replace("NaN", "#N/A"),
         lambda text: text.replace("NaN", "NA"),
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: "Exported stay\n\n" + text.replace("\n", "\n\n|||||\n"),
@@ -64,6 +67,21 @@ def test_folders_and_archives_are_recognised_by_their_contents(ward, tmp_path, k
 def test_a_file_saved_another_way_reads_the_same(ward, resave):
     (ward / "p1.psv").write_bytes(resave(SEPTIC).encode())
     assert_is_the_ward(read_cohort(ward))
+
+
+def test_a_gzipped_stay_keeps_its_id(ward):
+    (ward / "p1.psv").rename(ward / "p1.psv.gz").write_bytes(gzip.compress(SEPTIC.encode()))
+    assert_is_the_ward(read_cohort(ward))
+
+
+def test_no_stay_is_passed_over_for_having_another_suffix(ward):
+    (ward / "p1.psv").rename(ward / "p1.csv").write_text("A title\n" * 9 + SEPTIC)
+    assert_is_the_ward(read_cohort(ward))
+    for name, content in ("p3.csv", b""), ("bed.txt", HEALTHY.encode("utf-16")):
+        (ward / name).write_bytes(content)
+        with pytest.raises(CoverwatchError, match=f"{name}: no header.*UTF-8"):
+            read_cohort(ward)
+        (ward / name).unlink()
 
 
 def test_a_single_file_without_labels_and_with_a_strange_column(tmp_path):
@@ -81,6 +99,8 @@ def test_a_single_file_without_labels_and_with_a_strange_column(tmp_path):
         (HEADER + "70|110|40", "6 fields"),
         (HEADER + "fast|110|40|-9|1|0", "not a number"),
         (HEADER + "70|110|40|-9|NaN|0", "whole number"),
+        (HEADER + "70|110|40|-9|99999|0", "whole number"),
+        (HEADER.replace("|", ";") + "70;110;40,5;-1.234;1;0", "not a number"),
         (HEADER + "70|110|40|-9|1|2", "0 or 1"),
         (HEALTHY + "70|110|40|-9|1|0", "must rise"),
         (SEPTIC + "70|110|40|-9|7|0", "back from 1 to 0"),

@@ -14,14 +14,16 @@ from coverwatch.datasets.cohort import Cohort
 from coverwatch.datasets.files import Member
 from coverwatch.datasets.labels import Labels, labelled
 from coverwatch.datasets.source import Source
+from coverwatch.datasets.stays import STAY_TITLES
+from coverwatch.datasets.table import MAX_TITLE_LINES, SEPARATORS
 from coverwatch.errors import CoverwatchError
 from coverwatch.schema.arrays import Bools, Floats, Ints
 from coverwatch.schema.catalogue import CATALOGUE, count_by_variable, drop_impossible, find_variable, fold
 from coverwatch.schema.tasks import SEPSIS
+from coverwatch.schema.times import MAX_HOUR
 
 DESCRIPTION = "PhysioNet 2019: a .psv file per stay, with an ICULOS column"
 SITE = "physionet2019"
-MAX_HOUR = 100_000
 
 _LABEL_LEAD = 6
 """SepsisLabel turns on this many hours before the onset."""
@@ -35,8 +37,8 @@ _OWN_COLUMNS = {
     "unit2": "surgical_icu",
 }
 _HEADER = re.compile(r'(?:^|[|,;\t])[ "]*ICULOS[ "]*(?:[|,;\t]|$)', re.IGNORECASE | re.MULTILINE)
-_SEPARATORS = "|,;\t"
-_MISSING = ["", "NA", "N/A", "NULL", "null"]
+_MISSING = ["", "NA", "N/A", "#N/A", "NULL", "null"]
+_OF_MANY_STAYS = {fold(title) for title in (*STAY_TITLES, "patient_id")}
 
 
 class _Stay(NamedTuple):
@@ -44,16 +46,20 @@ class _Stay(NamedTuple):
     header: str
     rows: list[str]
 
+    @property
+    def id(self) -> str:
+        return _unpacked(self.file).stem
+
 
 def recognises(source: Source) -> bool:
     return any(map(_is_stay, source.members))
 
 
 def read(source: Source) -> Cohort:
-    stays = [_split(member.name, member.content()) for member in source.members if _is_stay(member)]
-    stem, copies = Counter(stay.file.stem for stay in stays).most_common(1)[0]
+    stays = [_split(member.name, member.content()) for member in _stay_files(source.members)]
+    stem, copies = Counter(stay.id for stay in stays).most_common(1)[0]
     if copies > 1:
-        twins = [str(stay.file) for stay in stays if stay.file.stem == stem]
+        twins = [str(stay.file) for stay in stays if stay.id == stem]
         raise CoverwatchError(f"{twins[0]} and {twins[1]} would both be the stay {stem!r}")
     offsets = np.cumsum([0, *(len(stay.rows) for stay in stays)])
     table, unknown = _parse_all(stays)
@@ -76,18 +82,29 @@ def _lines(content: bytes) -> list[str]:
     return content.decode("utf-8-sig", errors="replace").splitlines()
 
 
+def _unpacked(file: PurePosixPath) -> PurePosixPath:
+    return file.with_suffix("") if file.suffix.lower() == ".gz" else file
+
+
+def _stay_files(members: list[Member]) -> list[Member]:
+    """A file that is named like the stays beside it is one too, however damaged."""
+    patterns = [re.sub(r"\d", "0", member.name.name) for member in members]
+    of_stays = {pattern for pattern, member in zip(patterns, members, strict=True) if _is_stay(member)}
+    return [member for pattern, member in zip(patterns, members, strict=True) if pattern in of_stays]
+
+
 def _is_stay(member: Member) -> bool:
     """A ``.psv`` file always counts, so that a damaged one is reported instead of passed over."""
-    if member.name.suffix.lower() == ".psv":
+    if _unpacked(member.name).suffix.lower() == ".psv":
         return True
-    headers = filter(_HEADER.search, _lines(member.head())[:5])
+    head = member.head().replace(b"\0", b"")  # So that UTF-16 is recognised, and then refused by name.
+    headers = filter(_HEADER.search, _lines(head)[:MAX_TITLE_LINES])
     titles = [title.strip('"') for line in headers for title in re.split("[|,;\t]", line)]
-    of_many_stays = {"stayid", "patientid"} & set(map(fold, titles))
-    return any(map(find_variable, titles)) and not of_many_stays
+    return any(map(find_variable, titles)) and _OF_MANY_STAYS.isdisjoint(map(fold, titles))
 
 
 def _split(file: PurePosixPath, content: bytes) -> _Stay:
-    lines = [line for line in _lines(content) if line.strip(_SEPARATORS + " ")]
+    lines = [line for line in _lines(content) if line.strip(SEPARATORS + " ")]
     at = next((number for number, line in enumerate(lines) if _HEADER.search(line)), None)
     if at is None:
         raise CoverwatchError(f"{file}: no header with an ICULOS column; is it UTF-8 text?")
@@ -114,7 +131,7 @@ def _parse_all(stays: list[_Stay]) -> tuple[pl.DataFrame, tuple[str, ...]]:
 
 def _parse(stays: list[_Stay]) -> tuple[pl.DataFrame, list[str]]:
     file, header, _ = stays[0]
-    separator = max(_SEPARATORS, key=header.count)
+    separator = max(SEPARATORS, key=header.count)
     titles = [title.strip(' "') for title in header.split(separator)]
     names = [_column_name(title) for title in titles]
     if twice := [name for name, count in Counter(names).items() if name and count > 1]:
@@ -123,9 +140,7 @@ def _parse(stays: list[_Stay]) -> tuple[pl.DataFrame, list[str]]:
         if any(row.count(separator) != len(titles) - 1 for row in stay.rows):
             raise CoverwatchError(f"{stay.file}: a row does not have the header's {len(titles)} fields")
     schema = {name or f"?{at}": pl.Float32 if name else pl.String for at, name in enumerate(names)}
-    text = "\n".join(row for stay in stays for row in stay.rows).replace(" ", "")
-    if separator == ";":  # Spreadsheets use it where the comma is the decimal mark.
-        text = text.replace(",", ".")
+    text = "\n".join(_with_decimal_points("\n".join(stay.rows), separator) for stay in stays).replace(" ", "")
     try:
         table = pl.read_csv(
             text.encode(), has_header=False, separator=separator, schema=schema, null_values=_MISSING
@@ -139,6 +154,12 @@ def _parse(stays: list[_Stay]) -> tuple[pl.DataFrame, list[str]]:
     if _ADMISSION in table.columns:
         table = table.with_columns(hours_before_icu=-pl.col(_ADMISSION))
     return table, [title for title, name in zip(titles, names, strict=True) if title and not name]
+
+
+def _with_decimal_points(text: str, separator: str) -> str:
+    """Where a file has both marks, one of them parts thousands, and its numbers are left to be refused."""
+    has_commas = separator != "," and "," in text
+    return text.replace(",", ".") if has_commas and not re.search(r"\d\.\d", text) else text
 
 
 def _column_name(title: str) -> str | None:
@@ -155,7 +176,7 @@ def _check(stays: list[_Stay], offsets: Ints, hours: Floats, labels: Floats) -> 
     later = np.ones(len(hours), bool)
     later[offsets[:-1]] = False
     whole = (hours == np.floor(hours)) & (hours >= 0) & (hours <= MAX_HOUR)
-    refuse(~whole, f"ICULOS must be a whole number from 0 to {MAX_HOUR}")
+    refuse(~whole, f"ICULOS must be a whole number from 0 to {MAX_HOUR:,}")
     refuse(later & (hours <= np.roll(hours, 1)), "ICULOS must rise from row to row")
     judged = np.repeat(np.logical_or.reduceat(~np.isnan(labels), offsets[:-1]), np.diff(offsets))
     refuse(judged & (labels != 0) & (labels != 1), "SepsisLabel must be 0 or 1")
@@ -172,7 +193,7 @@ def _keep_statics_once(values: Floats, variables: tuple[str, ...], offsets: Ints
 
 def _describe(stays: list[_Stay], offsets: Ints, hours: Floats, labels: Floats) -> pl.DataFrame:
     first_positive = np.fmin.reduceat(np.where(labels == 1, hours, np.nan), offsets[:-1])
-    ids = [stay.file.stem for stay in stays]
+    ids = [stay.id for stay in stays]
     last_label = pl.Series(labels[offsets[1:] - 1], nan_to_null=True).cast(pl.Int8)
     return pl.DataFrame(
         {

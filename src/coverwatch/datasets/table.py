@@ -19,7 +19,7 @@ from coverwatch.schema.catalogue import fold
 
 MAX_COLUMNS = 20_000
 MAX_TITLE_LINES = 50
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 
 
 class Header(NamedTuple):
@@ -83,7 +83,7 @@ def find_header(name: str, text: str, expect: set[str]) -> Header:
     """The header of a CSV file, from the start of its text."""
     lines = text[: 1 << 22].split("\n", MAX_TITLE_LINES)[:MAX_TITLE_LINES]
     candidates = []
-    for separator in _SEPARATORS:
+    for separator in SEPARATORS:
         try:
             rows = [
                 next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines
