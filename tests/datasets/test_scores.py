@@ -79,6 +79,8 @@ def test_labels_that_a_stay_cannot_have_are_refused(write, task, labels, message
         "Scores\n\nStay ID;Hour;P_no_sepsis;P_sepsis;Label\n"
         "007;2;0,5;0,5;SEPSIS\n;;;;\n007;1;0,75;0,25;No Sepsis\n",
         "stay_id,hour,p_sepsis,label\n007,1,0.25,no_sepsis\n007,2,0.5,sepsis",
+        "STAY_ID,HOUR,P_NO_SEPSIS,P_SEPSIS,LABEL\n007,1,0.75,0.25,0\n007,2,0.5,0.5,1",
+        "icustay_id,ICULOS,p_no_sepsis,p_sepsis,label\n007,1,75%,25.0%,0\n007,2,0.5,50 %,1",
         "stay_id,hour,p_sepsis,label\n007,1.0,0.25,0\n007,2.0,0.5,1",
         "stay_id,hour,p_sepsis,label\n007,1,0.25,FALSE\n007,2,0.5,TRUE",
     ],
@@ -119,6 +121,7 @@ def test_bad_rows_are_rejected_with_their_reason_and_counted(write):
         ("stay_id,hour,p_a,p_b\ns,1,1,0\ns,1,0,1", "line 3: this stay and hour have a row already"),
         ("stay_id,hour,p_a,p_b\ns,1.5,1,0", "line 2: hour must be a whole number"),
         ("stay_id,hour,p_a,p_b\ns,,1,0", "hour must be a whole number"),
+        ("visit,hour,p_a,p_b\ns,1,1,0", "has the column hour, but none that is called stay_id"),
         ("stay_id,site,p_a,p_b\ns,A,1,0\ns,B,1,0", "two sites"),
         ("stay_id,p_a,p_b\n,1,0", "stay_id is blank"),
         ("stay_id,p_a,p_b\ns,70,30", "no row can be used: the probabilities are not between"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from coverwatch.datasets.cells import Table, as_flags
 from coverwatch.errors import CoverwatchError
 from coverwatch.model.external import PREFIXES
 from coverwatch.schema.arrays import Floats, Ints
-from coverwatch.schema.tasks import UNJUDGED, Task
+from coverwatch.schema.catalogue import fold
+from coverwatch.schema.tasks import MORTALITY, SEPSIS, UNJUDGED, Task
 
 UNKNOWN_CLASS = -2
 
@@ -38,7 +40,7 @@ class OutputColumns(NamedTuple):
     def implied_task(self, table: Table, labels: pl.Series) -> Task:
         """A lone column of probabilities leaves the other class to the labels."""
         if len(self.titles) > 1:
-            return task_of(self.titles, len(self.titles))
+            return _as_built_in(task_of(self.titles, len(self.titles)))
         ((name, title),) = self.titles.items()
         given = labels.drop_nulls().unique().sort()
         others = given.filter(given.str.to_lowercase() != name.lower())
@@ -46,7 +48,7 @@ class OutputColumns(NamedTuple):
             others = pl.Series([f"no_{name}"])
         if self.kind != "probabilities" or others.str.to_lowercase().n_unique() != 1:
             raise CoverwatchError(f"{table.name}: {title} is the only output; give a column for each class")
-        return task_of((others[0], name), 2).model_copy(update={"negative": others[0]})
+        return _as_built_in(task_of((others[0], name), 2).model_copy(update={"negative": others[0]}))
 
     def read(self, table: Table, task: Task) -> Floats:
         """As float32, in the task's order. Probabilities may leave out one class, which gets the rest."""
@@ -62,11 +64,30 @@ class OutputColumns(NamedTuple):
             raise CoverwatchError(f"{table.name}: no column is called {missing}")
         outputs = np.zeros((len(table.frame), len(task.classes)), order="F")
         for k, title in titles.items():
-            outputs[:, k] = table.numbers(title, strict=False).to_numpy()
+            outputs[:, k] = _numbers(table, title).to_numpy()
         with np.errstate(over="ignore", invalid="ignore"):  # Such rows are rejected as infinite.
             if absent:
                 outputs[:, absent[0]] = np.maximum(1 - outputs.sum(axis=1), 0)
             return outputs.astype(np.float32, order="C")
+
+
+def _as_built_in(task: Task) -> Task:
+    """With the usual spelling of its classes, and the negative one, if a built-in task has the same."""
+    for usual in SEPSIS, MORTALITY:
+        spelling = {fold(name): name for name in usual.classes}
+        if sorted(map(fold, task.classes)) == sorted(spelling):
+            classes = tuple(spelling[fold(name)] for name in task.classes)
+            return Task(name=task.name, classes=classes, negative=usual.negative)
+    return task
+
+
+def _numbers(table: Table, title: str) -> pl.Series:
+    """A spreadsheet saves a cell as it shows it, which may be as a percentage."""
+    cells = table.frame[title]
+    if cells.dtype != pl.String or not (percent := cells.str.ends_with("%")).any():
+        return table.numbers(title, strict=False)
+    bare = replace(table, frame=cells.str.strip_suffix("%").str.strip_chars().to_frame())
+    return bare.numbers(title, strict=False) / (1 + 99 * percent.cast(pl.Int8))
 
 
 def read_classes(table: Table, title: str, task: Task) -> tuple[Ints, str | None]:

@@ -14,10 +14,11 @@ from coverwatch.conformal.outputs import faults
 from coverwatch.conformal.scores import OutputKind
 from coverwatch.datasets.cells import LINE, Table
 from coverwatch.datasets.cohort import Cohort
+from coverwatch.datasets.mapping import USUAL_TITLES
 from coverwatch.datasets.score_columns import UNKNOWN_CLASS, OutputColumns, read_classes
 from coverwatch.datasets.score_labels import infer_task, stay_labels
 from coverwatch.datasets.source import Source
-from coverwatch.datasets.stays import MAX_NAME, TITLES, public, traits
+from coverwatch.datasets.stays import MAX_NAME, STAY_TITLES, TITLES, public, traits
 from coverwatch.datasets.table import read_table
 from coverwatch.errors import CoverwatchError
 from coverwatch.model.external import PREFIXES
@@ -28,8 +29,9 @@ from coverwatch.schema.times import MAX_HOUR
 
 DESCRIPTION = "a model's outputs: a table with p_<class>, logit_<class> or distance_<class> columns"
 
-_KEYS = ("stay_id", "patient_id", "site", "hour", "label")
-_KNOWN = {fold(name) for names in (_KEYS, *TITLES.values()) for name in names}
+_HOUR = (*USUAL_TITLES["hour"], "ICULOS")
+_KEYS = STAY_TITLES, USUAL_TITLES["patient_id"], USUAL_TITLES["site"], _HOUR
+_KNOWN = {fold(name) for names in (*_KEYS, ("label",), *TITLES.values()) for name in names}
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +104,7 @@ def read(source: Source) -> Cohort:
 
 def read_scores(path: Path | str, task: Task | str | None = None) -> Scores:
     """Without a task, or with only a name for one, it is inferred from the columns and the labels."""
-    return _parse(read_table(Path(path), expect=("stay_id", "label")), task)
+    return _parse(read_table(Path(path), expect=(*STAY_TITLES, "label")), task)
 
 
 def _parse(table: Table, given: Task | str | None) -> Scores:
@@ -128,7 +130,7 @@ def _parse(table: Table, given: Task | str | None) -> Scores:
         raise CoverwatchError(f"{table.name}: no row can be used: {'; '.join(reasons)}")
 
     rows = rows.with_row_index("row").filter(usable).sort(pl.col("row").min().over("stay_id"), "hour")
-    order, timed = rows["row"].to_numpy(), table.find("hour") is not None
+    order, timed = rows["row"].to_numpy(), table.find(*_HOUR) is not None
     scores = Scores(
         table.name,
         task,
@@ -149,7 +151,9 @@ def _parse(table: Table, given: Task | str | None) -> Scores:
 def _rows(table: Table) -> pl.DataFrame:
     """Without ids each row is a stay, and without hours a stay's rows are its hours."""
     assert table.lines is not None
-    stay, patient, site, hour = map(table.find, _KEYS[:4])
+    stay, patient, site, hour = (table.find(*titles) for titles in _KEYS)
+    if hour and not stay:  # Each hour would count as a stay, and every interval would be far too narrow.
+        raise CoverwatchError(f"{table.name}: has the column {hour}, but none that is called stay_id")
     ids = table.ids(stay) if stay else "line-" + table.lines.cast(pl.String)
     table.refuse(ids.str.len_chars() > MAX_NAME, f"stay_id is longer than {MAX_NAME} characters")
     rows = pl.DataFrame({"stay_id": ids, LINE: table.lines}).with_columns(
