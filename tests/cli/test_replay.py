@@ -15,8 +15,9 @@ from kafka import KafkaConsumer, TopicPartition
 
 from coverwatch.cli.main import main
 from coverwatch.consumers.settings import Settings
+from coverwatch.datasets.files import Member
 from coverwatch.model.folder import Model
-from coverwatch.model.outputs import OutputsModel
+from coverwatch.model.outputs import OutputsModel, load_model
 from coverwatch.schema.messages import Alert
 from coverwatch.schema.tasks import SEPSIS
 
@@ -63,6 +64,19 @@ def test_replay_writes_the_run_folder(coverwatch, stays, tmp_path):
     report = (tmp_path / "run" / "report.html").read_text()
     assert "&lt;b&gt;stays" in report
     assert "<b>stays" not in report
+
+
+@pytest.mark.parametrize("mapping", [False, True])
+def test_a_table_is_read_once_for_the_shipped_models_task(coverwatch, tmp_path, monkeypatch, mapping):
+    (table := tmp_path / "ward.csv").write_text("stay_id,hour,hr,label\na,0,80,0\na,1,120,1\n")
+    (tmp_path / "ward.toml").write_text("")
+    read, content = [], Member.content
+    monkeypatch.setattr(Member, "content", lambda member: read.append(member.name.name) or content(member))
+    options = ["--mapping", tmp_path / "ward.toml"] * mapping
+    assert coverwatch("replay", table, "--out", tmp_path / "run", *options)[0] == 0
+    assert read == ["ward.csv"]
+    labels = pl.read_parquet(tmp_path / "run" / "predictions.parquet")["label"]
+    assert (labels.to_list(), load_model(None).task) == (["no_sepsis", "sepsis"], SEPSIS)
 
 
 @pytest.fixture

@@ -268,3 +268,21 @@ def test_a_wrong_label_table_is_refused(read, labels, cause):
 def test_a_label_table_may_date_its_onsets(read):
     cohort = read(LONG, "sepsis", mapping=MAPPING, labels="stay_id,label,onset\na,ja,31.01.2024 15:59")
     assert labels_of(cohort) == [("a", "sepsis", 5)]
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("stay_id,hour,hr,site\n1,0,80,x\n1,0,120,y", "line 3: the stay has another site"),
+        ("stay_id,hour,hr,hospital\n1,0,80,x\n1,1,120,y", "line 3: the stay has another hospital"),
+        ("stay_id,time,hr\n1,2024-02-01,80\n1,2024-02-02,90", "time has no time of day"),
+        ("stay_id,hour,hr\n1,0,\n1,1,", "no stay has a usable value"),
+    ],
+)
+def test_a_table_that_would_be_misread_is_refused(read, table, cause):
+    with pytest.raises(CoverwatchError, match=cause):
+        read(table)
+
+
+def test_a_wide_title_is_not_the_header_whatever_the_ids_are_called(read):
+    assert read("Ward export,2024,all beds\nencounter_id,hour,hr\na,0,80").values.tolist() == [[80]]

@@ -72,12 +72,20 @@ def data_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return decorated
 
 
-def load_cohort(data: Path, reading: DataOptions, task: Task | str | None, quiet: bool = False) -> Cohort:
+def load_cohort(
+    data: Path,
+    reading: DataOptions,
+    task: Task | str | None,
+    quiet: bool = False,
+    task_of_measurements: Task | None = None,
+) -> Cohort:
     """Read DATA with progress, and say on standard error what was read and what was left out."""
     from coverwatch.datasets.read import read_cohort
 
     with progress_bar() as progress:
-        cohort = read_cohort(data, task, **asdict(reading), progress=progress)
+        cohort = read_cohort(
+            data, task, **asdict(reading), task_of_measurements=task_of_measurements, progress=progress
+        )
     if not quiet:
         click.echo(f"Read {len(cohort):,} stays, {len(cohort.hours):,} hours", err=True)
         for line in remarks(cohort):

@@ -16,13 +16,13 @@ from coverwatch.cli.data import DataOptions, load_cohort
 from coverwatch.cli.terminal import console, show_table
 from coverwatch.datasets import scores
 from coverwatch.datasets.cohort import Cohort
-from coverwatch.datasets.source import Source
 from coverwatch.evaluation.folder import write_run
 from coverwatch.evaluation.replay import check_fit, check_policy, replay
 from coverwatch.evaluation.response import Assessed
 from coverwatch.evaluation.summary import NOTICE, summarise
 from coverwatch.model.outputs import AnyModel, OutputsModel, load_model
 from coverwatch.schema.messages import Alert
+from coverwatch.schema.tasks import SEPSIS
 from coverwatch.schema.times import to_datetime
 from coverwatch.simulation.scenario import Scenario
 from coverwatch.simulation.schedule import Schedule
@@ -57,10 +57,9 @@ def sends(connection: Mapping[str, Any], speed: float | None, **local: Any) -> b
 
 def load(data: Path, reading: DataOptions, folder: Path | None) -> tuple[Cohort, AnyModel]:
     """DATA, labelled for the model's task. A table of outputs that names no model is its own."""
-    if folder is None and scores.recognises(Source(data, None, reading.mapping, reading.labels)):
-        cohort = load_cohort(data, reading, None)
-        kind = scores.kind_of(cohort.variables)
-        assert kind is not None
+    model = load_model(folder) if folder else None
+    cohort = load_cohort(data, reading, model.task if model else None, task_of_measurements=SEPSIS)
+    if model is None and (kind := scores.kind_of(cohort.variables)):
         assert cohort.task is not None
         click.echo(
             "This is a classifier's outputs and no --model is given, so the run starts with no calibration. "
@@ -68,8 +67,7 @@ def load(data: Path, reading: DataOptions, folder: Path | None) -> tuple[Cohort,
             err=True,
         )
         return cohort, OutputsModel.uncalibrated(cohort.task, kind)
-    model = load_model(folder)
-    cohort = load_cohort(data, reading, model.task)
+    model = model or load_model(None)
     check_fit(cohort, model)
     return cohort, model
 

@@ -80,7 +80,7 @@ def to_hourly(stays: pl.DataFrame, readings: pl.DataFrame, variables: tuple[str,
 
 def assemble(name: str, stays: pl.DataFrame, variables: tuple[str, ...], rows: Rows) -> Cohort:
     """The cohort of those stays that have a row."""
-    if not len(rows.hours):
+    if not (len(rows.hours) and variables):
         raise CoverwatchError(f"{name}: no stay has a usable value of a known variable")
     firsts = _firsts(rows.stays)
     offsets = np.append(firsts, len(rows.hours))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import time
 from functools import cached_property
 
 import polars as pl
@@ -164,7 +165,14 @@ class Layout:
             self.table.refuse(
                 numbers, f'{title} is a number; say in a mapping what it counts: hour = "{title}"'
             )
-        return read_times(self.table, title, self.mapping.time_format, self.mapping.time_zone)
+        zone = self.mapping.time_zone
+        times = read_times(self.table, title, self.mapping.time_format, zone)
+        clocks = (times.dt.convert_time_zone(zone) if zone else times).dt.time().drop_nulls()
+        if role in ("time", "reported") and len(clocks) > 1 and (clocks == time()).all():
+            raise CoverwatchError(
+                f"{self.table.name}: {title} has no time of day, so values would be seen up to a day early"
+            )
+        return times
 
     def _since_admission(self, role: Role) -> pl.Series:
         if self.admitted is None:

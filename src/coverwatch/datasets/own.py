@@ -15,7 +15,7 @@ from coverwatch.datasets.layout import Layout
 from coverwatch.datasets.mapping import TableMapping, read_mapping
 from coverwatch.datasets.readings import NAMES, VARIABLE, Tally, blanks, clean, named
 from coverwatch.datasets.source import Source
-from coverwatch.datasets.stays import MAX_NAME, STATICS, positions, read_trait, with_statics
+from coverwatch.datasets.stays import MAX_NAME, STATICS, STAY_TITLES, positions, read_trait, with_statics
 from coverwatch.datasets.table import read_table
 from coverwatch.errors import CoverwatchError
 from coverwatch.schema.catalogue import CATALOGUE
@@ -67,9 +67,9 @@ def _table(source: Source, mapping: TableMapping) -> Table:
         raise CoverwatchError(
             f"{source.path} holds no data set of a known kind, and several tables, such as {names}; name one"
         )
-    if source.table is not None and source.mapping is None:
+    if source.mapping is None and source.table is not None:
         return source.table
-    return read_table(source.tables[0], ("stay_id", *mapping.columns.values(), *mapping.variables))
+    return read_table(source.tables[0], (*STAY_TITLES, *mapping.columns.values(), *mapping.variables))
 
 
 def _stays(layout: Layout) -> pl.DataFrame:
@@ -88,8 +88,8 @@ def _stays(layout: Layout) -> pl.DataFrame:
     firsts = rows.group_by("stay_id", maintain_order=True).agg(
         pl.exclude("second").sort_by("second", maintain_order=True).drop_nulls().first()
     )
-    if "patient_id" in columns:
-        spread(table, rows.select("stay_id", "patient_id"))
+    # Hospitals that number their stays alike would otherwise have them merged.
+    spread(table, rows.select("stay_id", pl.selectors.matches("^(patient_id|site|hospital)$")))
     if layout.admitted is not None:
         firsts = firsts.with_columns(admitted=layout.admitted.filter(layout.ids.is_first_distinct()))
     return firsts

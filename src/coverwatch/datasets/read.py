@@ -42,6 +42,7 @@ def read_cohort(
     hospitals: Sequence[str] = (),
     regions: Sequence[str] = (),
     site_by: str | None = None,
+    task_of_measurements: Task | None = None,
     progress: Progress = no_progress,
 ) -> Cohort:
     """Read a folder, an archive (tar or zip) or a single file, with its labels for a task.
@@ -49,10 +50,13 @@ def read_cohort(
     ``task`` is a task, its name or its TOML file; without one, the source's own is taken. ``mapping`` names
     the columns of your own table, and ``labels`` is a table that replaces the source's labels. ``eicu`` is a
     folder of raw tables to join to a YAIB cohort. All stays have one site, unless ``site_by`` names a trait.
+    ``task_of_measurements`` stands in for a missing ``task``, unless the data are a model's outputs.
     """
     task = find_task(task) if isinstance(task, str) else task
     source = Source(Path(path), task, _path(mapping), _path(labels), _path(eicu), progress)
     reader = _recognise(source)
+    if task is None and reader is not scores:
+        source.task = task_of_measurements
     if source.eicu is not None and reader is not yaib:
         raise CoverwatchError(f"--eicu is for a YAIB cohort, and {path} is not one")
     cohort = replace(reader.read(source), kind=reader.DESCRIPTION.partition(":")[0])

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from coverwatch.datasets.cells import Table
 from coverwatch.datasets.files import Member, list_members
+from coverwatch.datasets.stays import STAY_TITLES
 from coverwatch.datasets.table import read_table
 from coverwatch.errors import CoverwatchError
 from coverwatch.schema.tasks import Task
@@ -24,7 +25,7 @@ def no_progress(_step: str, _share: float) -> None:
     pass
 
 
-@dataclass(frozen=True)
+@dataclass
 class Source:
     path: Path
     task: Task | str | None = None
@@ -58,7 +59,7 @@ class Source:
     @cached_property
     def table(self) -> Table | None:
         """The table that the source is, if it is one."""
-        return read_table(self.tables[0]) if len(self.tables) == 1 else None
+        return read_table(self.tables[0], STAY_TITLES) if len(self.tables) == 1 else None
 
     def find(self, *names: str) -> list[Member]:
         """The files with one of these names, in any letter case, gzipped or not."""
