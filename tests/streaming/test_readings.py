@@ -161,3 +161,11 @@ def test_a_stay_whose_id_is_a_number_can_be_read_and_erased(monitor):
     monitor.observe(np.int64(7), {"HR": 80})
     assert monitor.views.stay(7).stay_id == "7"
     assert monitor.actions.erase(7)
+
+
+def test_sites_are_limited(monitor, monkeypatch):
+    monkeypatch.setattr("coverwatch.streaming.stays.MAX_SITES", 2)
+    for stay, site in enumerate(["north", "south", "north"]):
+        assert monitor.observe(stay, {"HR": 80}, site=site).site == site
+    with pytest.raises(CoverwatchError, match="2 sites already"):
+        monitor.observe("another", {"HR": 80}, site="bed-17")

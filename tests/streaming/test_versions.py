@@ -110,3 +110,10 @@ def test_an_erased_stay_leaves_nothing_of_its_own(new_monitor, quick):
     with pytest.raises(CoverwatchError, match="no readings"):
         monitor.views.stay("secret")
     assert (len(monitor.views.stay("kept").hours), monitor.status().labelled_stays) == (3, 2)
+
+
+def test_a_refresh_that_fails_is_logged_and_costs_no_prediction(new_monitor, quick, monkeypatch, caplog):
+    monkeypatch.setattr(refresher, "refresh", None)
+    monitor = new_monitor()
+    finish(monitor, *range(5))
+    assert (monitor.status().labelled_stays, "A refresh failed" in caplog.text) == (5, True)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from coverwatch.schema.arrays import Bools, Ints
 from coverwatch.schema.catalogue import CATALOGUE
 from coverwatch.schema.times import HOUR, MINUTE
 
@@ -36,13 +37,14 @@ class Merger:
     def add(self, readings: bytes, values: bytes, second: int) -> bytes:
         """``readings`` with a row of values that was taken this many seconds into the hour."""
         row = np.frombuffer(values, np.float32)
-        measured = np.flatnonzero(~np.isnan(row))
+        (measured,) = (row == row).nonzero()
         new = np.empty(len(measured), _READING)
         new["variable"], new["second"], new["value"] = measured, min(second, HOUR - 1), row[measured]
         every = np.frombuffer(readings + new.tobytes(), _READING)
-        every = every[np.lexsort((every["second"], every["variable"]))]  # stable: a later arrival wins a tie
-        slot = every["variable"].astype(np.int64) * 64 + np.maximum(every["second"] // MINUTE, -1)
-        kept: bytes = every[np.diff(slot, append=-2) != 0].tobytes()
+        variables, seconds = every["variable"].astype(np.int64), every["second"]
+        order = ((variables << 32) + seconds).argsort(kind="stable")  # A later arrival wins a tie.
+        slots = (variables << 6) + np.maximum(seconds // MINUTE, -1)
+        kept: bytes = every.take(order[_ends(slots[order])]).tobytes()
         return kept
 
     def remove(self, readings: bytes, columns: Sequence[int], second: int) -> bytes:
@@ -51,13 +53,22 @@ class Merger:
 
     def reduce(self, readings: bytes) -> bytes:
         every = np.frombuffer(readings, _READING)
-        is_last = np.diff(every["variable"].astype(np.int64), append=-1) != 0
-        every = every[is_last | ((every["second"] >= 0) & ~self._takes_last[every["variable"]])]
-        ranked = every["value"][np.lexsort((every["value"], every["variable"]))]
-        variables, first, count = np.unique(every["variable"], return_index=True, return_counts=True)
+        variables = every["variable"]
+        counted = _ends(variables) | ((every["second"] >= 0) & ~self._takes_last[variables])
+        variables, values = variables[counted], every["value"][counted]
+        ranked = values[np.lexsort((values, variables))]
+        (last,) = _ends(variables).nonzero()
+        middle = variables.searchsorted(variables[last]) + last  # Twice the middle position.
         row = np.frombuffer(self.blank, np.float32).copy()
-        row[variables] = (ranked[first + (count - 1) // 2] + ranked[first + count // 2]) / 2
+        row[variables[last]] = (ranked[middle // 2] + ranked[(middle + 1) // 2]) / 2
         return row.tobytes()
+
+
+def _ends(keys: Ints) -> Bools:
+    """Which of these sorted keys is the last of its kind."""
+    ends = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=ends[:-1])
+    return ends
 
 
 def without(values: bytes, columns: Sequence[int]) -> bytes:

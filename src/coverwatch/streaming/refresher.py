@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import zlib
 from dataclasses import dataclass, replace
 
@@ -19,6 +20,8 @@ from coverwatch.streaming.editions import Editions
 from coverwatch.streaming.learning import KEPT_LESSONS, KeptLesson
 from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.snapshots import StoredModel
+
+log = logging.getLogger(__name__)
 
 LEASE = HOUR
 """If a worker dies in training, another may begin again after this long."""
@@ -39,7 +42,11 @@ class Job:
     held_out: Bools
 
     def train(self) -> Refreshed | None:
-        return refresh(self.model, self.stays, self.held_out, seed=self.parent, origin=self.origin)
+        try:
+            return refresh(self.model, self.stays, self.held_out, seed=self.parent, origin=self.origin)
+        except Exception:
+            log.exception("A refresh failed. Scoring goes on with the present model.")
+            return None
 
 
 class Refresher:

@@ -20,8 +20,12 @@ from coverwatch.streaming.notes import Note, Pulse
 from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.predictions import Predictions
 from coverwatch.streaming.sightings import Sighter
+from coverwatch.streaming.site import ALL_SITES, Site
 from coverwatch.streaming.stay import Stay
 from coverwatch.streaming.stay_record import Head
+
+MAX_SITES = 10_000
+"""A site is never forgotten, so a feed that put bed or stay ids there would fill the store."""
 
 JUDGE_EVERY_HOURS = 12
 """How often a stay that is labelled and still going sends its site the hours that have closed since."""
@@ -42,6 +46,8 @@ class StayEngine:
         self._model = model
         self._store = store
         self._stays = store.table("stay", Stay.load)
+        self._sites = store.table("site", Site.load)
+        self._sites_seen: set[str] = set()
         self._merger = Merger(model.variables)
         self._editions = Editions(model, policy, store)
         self._issuer = Issuer(self._editions, policy, self._merger.blank)
@@ -121,10 +127,8 @@ class StayEngine:
         # A mistyped year would make every hour of a positive stay negative.
         if isinstance(event, Labelled) and event.onset is not None and event.onset > now + DAY:
             raise CoverwatchError(f"the onset is {(event.onset - now) // HOUR:,} hours ahead of the clock")
-        if event.site != head.site and event.site is not None and head.site is not None:
-            raise CoverwatchError(
-                f"this stay_id belongs to site {head.site!r}, not {event.site!r}; sites cannot share ids"
-            )
+        if event.site != head.site and event.site is not None:
+            self._check_site(event.site, head.site)
         match event:
             case Reading():
                 changed = stay.read(event, self._merger, self._revise_after, now)
@@ -141,6 +145,19 @@ class StayEngine:
             # Once a site has counted a stay, it keeps it.
             if head.site is None and not (head.outcomes or head.sighted):
                 head.site = event.site
+
+    def _check_site(self, site: str, own: str | None) -> None:
+        if own is not None:
+            raise CoverwatchError(
+                f"this stay_id belongs to site {own!r}, not {site!r}; sites cannot share ids"
+            )
+        if site not in self._sites_seen:
+            known = max(self._sites.count_listed(ALL_SITES), len(self._sites_seen))
+            if known >= MAX_SITES and not self._sites.peek([site]):
+                raise CoverwatchError(
+                    f"there are {MAX_SITES:,} sites already; site names a unit or a hospital"
+                )
+            self._sites_seen.add(site)
 
     @staticmethod
     def _owes_outcome(stay: Stay) -> bool:
