@@ -20,6 +20,8 @@ ETA, ETA_TENSOR, EPSILON = 0.01, 0.001, 1e-8
 """The paper's rates."""
 
 SAFE_DECAY = 0.995
+SAFE_FOLLOW = 0.3
+"""The share of a change in its patients that a prototype follows. Wrong labels look like such a change."""
 SAFE_FLOOR = 200.0
 """Hours of attention that every prototype is credited with, so that one stay cannot carry off a rare one."""
 
@@ -52,7 +54,9 @@ def _safe(model: Model, memory: Memory, stays: Sequence[LabelledStay]) -> Memory
     mass, sums = attended(memory, embeddings, np.concatenate([stay.classes for stay in stays]))
     present = mass.sum(axis=1, keepdims=True) > 0
     counts = np.where(present, SAFE_DECAY, 1) * memory.counts + mass
-    pull = sums - mass[..., None] * (memory.prototypes + model.offsets)
+    trained = model.memory.prototypes
+    change = sums - mass[..., None] * (trained + model.offsets)
+    pull = SAFE_FOLLOW * change - mass[..., None] * (memory.prototypes - trained)
     prototypes = memory.prototypes + pull / (counts[..., None] + SAFE_FLOOR)
     return replace(memory, prototypes=prototypes.astype(np.float32), counts=counts)
 
