@@ -76,7 +76,7 @@ def test_hospitals_and_regions_select_stays_and_make_sites(write):
     assert (
         read_cohort(folder, hospitals=["7"], site_by="hospital").stays["site"].to_list() == ["hospital-7"] * 2
     )
-    with pytest.raises(CoverwatchError, match="no stay has the region 'Wets'; there are South, West"):
+    with pytest.raises(CoverwatchError, match=r"no stay has the region 'Wets'; the data has .*West \("):
         read_cohort(folder, regions=["South", "Wets"])
     with pytest.raises(CoverwatchError, match="both"):
         read_cohort(folder, regions=["South"], hospitals=["7"])

@@ -2,54 +2,23 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
-from operator import or_
 
 import numpy as np
 import polars as pl
 from pydantic import Field
 
 from coverwatch.datasets.cohort import TRAITS, Cohort
+from coverwatch.datasets.selection import choices, having
 from coverwatch.errors import CoverwatchError
-from coverwatch.schema.arrays import Bools, Floats, Ints
+from coverwatch.schema.arrays import Floats, Ints
 from coverwatch.simulation.schedule import Schedule
 from coverwatch.simulation.shifts import Episode, Extent, Names, Share, Shift
 
 _BEFORE, _AFTER, _NEVER = 0, 1, 2
 _NOT_TRAITS = ("stay_id", "patient_id", "label", "onset_hour")
-_YES_NO = {"true": "yes", "t": "yes", "false": "no", "f": "no"}
-
-
-def having(stays: pl.DataFrame, column: str, values: Sequence[str]) -> Bools:
-    """Which stays have one of these values, whatever the letter case. Each value must occur."""
-    if column == "age":
-        return reduce(or_, (_aged(stays["age"].to_numpy(), band) for band in values))
-    spellings = _YES_NO if stays[column].dtype == pl.Boolean else {}
-    found = stays[column].cast(pl.String).replace(spellings)
-    folded, wanted = found.str.to_lowercase(), [spellings.get(v.lower(), v.lower()) for v in values]
-    if absent := [v for v, spelt in zip(values, wanted, strict=True) if not (folded == spelt).any()]:
-        raise CoverwatchError(f"no stay has the {column} {absent[0]!r}; {_choices(found)}")
-    return folded.is_in(wanted).fill_null(False).to_numpy()
-
-
-def _choices(values: pl.Series) -> str:
-    counts = (
-        values.drop_nulls().rename("value").value_counts().sort("count", "value", descending=[True, False])
-    )
-    more = f" and {len(counts) - 12:,} more" if len(counts) > 12 else ""
-    listed = ", ".join(f"{value} ({count:,})" for value, count in counts.head(12).rows())
-    return f"the data has {listed or 'none at all'}{more}"
-
-
-def _aged(ages: Floats, band: str) -> Bools:
-    bounds = re.fullmatch(r"(\d{1,3})\s*(?:\+|-\s*(\d{1,3}))", band)
-    if not bounds:
-        raise CoverwatchError(f"{band!r} is not an age band; write one like 18-64 or 80+")
-    return (ages >= int(bounds[1])) & (ages < int(bounds[2] or 999) + 1)
 
 
 class CaseMix(Shift):
@@ -83,8 +52,8 @@ class Switch(CaseMix):
                 f"the data gives each stay's {', '.join(traits)}, but not its {trait}{hint}"
             )
         if not (self.from_ or self.to):
-            choices = "such as to=80+" if trait == "age" else _choices(stays[trait].cast(pl.String))
-            raise CoverwatchError(f"say what the {trait} switches to, with to=; {choices}")
+            listed = "such as to=80+" if trait == "age" else choices(stays[trait].cast(pl.String))
+            raise CoverwatchError(f"say what the {trait} switches to, with to=; {listed}")
         known = stays[trait].is_not_null().to_numpy()
         before, after = (having(stays, trait, side) if side else known for side in (self.from_, self.to))
         if self.from_ and self.to and (before & after).any():

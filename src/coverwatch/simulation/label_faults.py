@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from coverwatch.datasets.cohort import Cohort
+from coverwatch.datasets.selection import having
 from coverwatch.errors import CoverwatchError
 from coverwatch.schema.arrays import Bools, Floats, Ints
-from coverwatch.simulation.case_mix import having
 from coverwatch.simulation.shifts import Duration, Names, Share, Shift, spell_duration
 
 
