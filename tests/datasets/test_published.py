@@ -48,8 +48,22 @@ def test_deaths_in_the_unit_agree_with_yaibs(data_dir, cohort, raw):
     assert (both["label"] == both["label_right"]).mean() > 0.95
 
 
-def test_hourly_labels_are_sepsis_only_if_a_folder_says_so(data_dir, tmp_path):
-    folder = shutil.copytree(data_dir / "yaib-demo/sepsis/mimic_demo", tmp_path / "aki/mimic")
+def test_a_yaib_stay_with_blank_labels_is_not_negative(tmp_path):
+    (folder := tmp_path / "sepsis").mkdir()
+    (folder / "sta.csv").write_text("stay_id,age\n1,50\n2,60")
+    (folder / "dyn.csv").write_text("stay_id,time,hr\n1,0,80\n2,0,90")
+    (folder / "outc.csv").write_text("stay_id,time,label\n1,0,0\n2,0,NA")
+    assert read_cohort(folder).stays["label"].to_list() == ["no_sepsis", None]
+
+
+def test_a_selection_says_that_the_counts_are_for_all_stays(data_dir):
+    cohort = read_cohort(data_dir / "eicu-demo", regions=["northeast"])
+    assert cohort.notes[-1] == "Selected 143 of 2,330 stays; the reader's counts are for them all"
+
+
+@pytest.mark.parametrize("place", ["other/mimic", "sepsis-study/aki"])
+def test_hourly_labels_are_sepsis_only_if_a_folder_says_so(data_dir, tmp_path, place):
+    folder = shutil.copytree(data_dir / "yaib-demo/sepsis/mimic_demo", tmp_path / place)
     with pytest.raises(CoverwatchError, match="no labels for sepsis"):
         read_cohort(folder, "sepsis")
     with pytest.raises(CoverwatchError, match="several data sets"):

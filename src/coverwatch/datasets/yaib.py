@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import polars as pl
 
 from coverwatch.datasets.cells import Table
@@ -117,10 +119,11 @@ def _own_labels(source: Source) -> Offers:
 
     def sepsis() -> Labels:
         hours = read_offsets(outcome, time, HOUR) // HOUR
-        rows = pl.DataFrame({"stay_id": ids, "hour": hours, "septic": outcome.flags(title)})
+        rows = pl.DataFrame({"stay_id": ids, "hour": hours, "septic": outcome.flags(title)}).drop_nulls()
         stays = rows.group_by("stay_id").agg(onset_hour=pl.col("hour").filter("septic").min() + _LABEL_LEAD)
         label = pl.when(pl.col("onset_hour").is_null()).then(pl.lit("no_sepsis")).otherwise(pl.lit("sepsis"))
         return Labels(SEPSIS, stays.with_columns(label=label))
 
-    folders = (*source.path.resolve().parts[-2:], *outcome.name.split("/")[-3:-1])
-    return {SEPSIS.name: sepsis} if any("sepsis" in folder.casefold() for folder in folders) else {}
+    folders = "/".join((*source.path.resolve().parts[-2:], *outcome.name.split("/")[-3:-1])).casefold()
+    of_kidneys = "aki" in re.split("[^a-z]", folders)
+    return {SEPSIS.name: sepsis} if "sepsis" in folders and not of_kidneys else {}
