@@ -66,6 +66,13 @@ def test_replay_writes_the_run_folder(coverwatch, stays, tmp_path):
     assert "<b>stays" not in report
 
 
+def test_a_comparison_leaves_nothing_of_the_run_that_it_replaces(coverwatch, stays, tmp_path):
+    for command in "replay", "compare":
+        assert coverwatch(command, stays, "--out", tmp_path / "run", "--overwrite")[0] == 0
+    names = {file.name for file in (tmp_path / "run").iterdir()}
+    assert names == {"frozen", "paper", "default", "summary.json", "report.html"}
+
+
 @pytest.mark.parametrize("mapping", [False, True])
 def test_a_table_is_read_once_for_the_shipped_models_task(coverwatch, tmp_path, monkeypatch, mapping):
     (table := tmp_path / "ward.csv").write_text("stay_id,hour,hr,label\na,0,80,0\na,1,120,1\n")

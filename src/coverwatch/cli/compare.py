@@ -30,7 +30,7 @@ def compare(
     """
     from coverwatch.cli import running
     from coverwatch.evaluation.comparison import policies, summarise_all
-    from coverwatch.evaluation.folder import check_free, write_summary
+    from coverwatch.evaluation.folder import check_free, write_comparison
     from coverwatch.simulation.timeline import Timeline
     from coverwatch.web.report import render_report
     from coverwatch.web.run_report import run_report
@@ -45,5 +45,5 @@ def compare(
         running.run_and_write(timeline, loaded, policy, out / name, name) for name, policy in named.items()
     ]
     report = run_report(runs)
-    write_summary(out, summarise_all(runs), render_report(report))
+    write_comparison(out, summarise_all(runs), render_report(report))
     running.show_report(report, out)

@@ -30,10 +30,17 @@ def write_run(folder: Path, run: Run, summary: Mapping[str, Any], report: str) -
     predictions, alerts = (folder / name for name in FILES[:2])
     run.predictions.write_parquet(predictions, metadata={"synthetic": json.dumps(summary["synthetic"])})
     alerts.write_text("".join(alert.model_dump_json() + "\n" for alert in run.alerts), encoding="utf-8")
-    write_summary(folder, summary, report)
+    _write_summary(folder, summary, report)
 
 
-def write_summary(folder: Path, summary: Mapping[str, Any], report: str) -> None:
+def write_comparison(folder: Path, summary: Mapping[str, Any], report: str) -> None:
+    """A single run that this replaces must not leave its predictions beside the new figures."""
+    for name in FILES[:2]:
+        (folder / name).unlink(missing_ok=True)
+    _write_summary(folder, summary, report)
+
+
+def _write_summary(folder: Path, summary: Mapping[str, Any], report: str) -> None:
     figures, page = (folder / name for name in FILES[2:])
     figures.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n", encoding="utf-8")
     page.write_text(report, encoding="utf-8")

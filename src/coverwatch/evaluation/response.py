@@ -98,12 +98,12 @@ def _response(periods: Periods, phase: int) -> Response:
     run, began = periods.run, periods.cuts[phase]
     is_last = phase == len(periods.cuts) - 2
     stays_before = int(np.searchsorted(run.timeline.admitted, began))
-    open_incidents: dict[str, AlertKind] = {}
+    firing: dict[str, AlertKind | None] = {}
     detections: dict[AlertKind, Detection] = {}
     for alert in run.alerts:
         time = to_seconds(alert.time)
-        if time <= began and not open_incidents.pop(alert.incident, None):
-            open_incidents[alert.incident] = alert.kind
+        if time <= began:
+            firing[alert.incident] = alert.kind if alert.status == "firing" else None
         elif alert.status == "firing" and (is_last or time <= periods.cuts[phase + 1]):
             admissions = int(np.searchsorted(run.timeline.admitted, time)) - stays_before
             hours = (time - began) / HOUR
@@ -123,7 +123,7 @@ def _response(periods: Periods, phase: int) -> Response:
         shifts=[episode.words for episode in run.timeline.episodes if episode.begins == began],
         began=to_datetime(began),
         stays_before=stays_before,
-        already_firing=sorted(set(open_incidents.values())),
+        already_firing=sorted({kind for kind in firing.values() if kind}),
         detections=sorted(detections.values(), key=lambda each: each.hours),
         hours_to_detection=min((each.hours for each in detections.values()), default=None),
         worst_class=worst,
