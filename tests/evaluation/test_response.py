@@ -99,6 +99,19 @@ def test_a_late_alert_for_an_older_fault_is_said_to_be_one():
     assert "later, but <c1> was low before the shift" in sentences[0]
 
 
+def test_a_harmless_fault_in_a_short_stream_is_not_judged_by_the_first_hours_of_stays():
+    cohort = OLD.take(np.arange(300))
+    values = cohort.values.repeat(20, axis=0)
+    hours = np.tile(np.arange(40), len(cohort))
+    values[hours < 2] *= -1  # The model is wrong until a stay has some history.
+    cohort = replace(cohort, offsets=cohort.offsets * 20, hours=hours, values=values)
+    stream = timeline(cohort, "label_loss share=1%", admissions_per_hour=100)
+    summary = summarise(replay(stream, MODEL, Policy(frozen=True)))
+    (response,) = summary["shifts"]
+    assert response["worst_coverage"] == pytest.approx(summary["overall"]["coverage"], abs=0.1)
+    assert (response["classes"]["<c0>"]["before"], response["set_size_before"]) == (None, None)
+
+
 def test_each_site_that_leans_on_shared_calibration_is_named():
     sites = pl.when(pl.int_range(pl.len()) < 20).then(pl.lit("small")).otherwise(pl.lit("large"))
     run = replay(timeline(replace(OLD, stays=OLD.stays.with_columns(site=sites))), MODEL, Policy())

@@ -36,12 +36,18 @@ class Periods:
 
     Whole stays are therefore placed at their admission. Only under a fault, which strikes open stays too,
     is each hour placed at its own time; the hours after the last admission, all late ones, are then left out.
+    Where those are most of the hours, the rest are too early in their stays to judge by, so stays stay whole.
     """
 
     def __init__(self, run: Run) -> None:
         timeline = run.timeline
         self.run = run
-        self.by_admission = all(isinstance(episode.shift, CaseMix) for episode in timeline.episodes)
+        rows = run.predictions.select("stay_id", "time", "label", "covered", "set_size")
+        times = rows["time"].dt.epoch("s")
+        faulty = not all(isinstance(episode.shift, CaseMix) for episode in timeline.episodes)
+        self.too_short = faulty and 2 * int((times > timeline.admitted[-1]).sum()) > len(times)
+        """Then a fault also strikes most of the stays admitted before it, and no figure is free of it."""
+        self.by_admission = self.too_short or not faulty
         self.cuts = [START, *sorted({e.begins for e in timeline.episodes}), int(timeline.admitted[-1]) + 1]
         """The ends of the phases. The first phase is the time before any shift."""
         length = self.cuts[-1] - START
@@ -50,8 +56,6 @@ class Periods:
         ]
         self._edges: list[int] = sorted({*np.concatenate(steps).astype(np.int64).tolist(), self.cuts[-1]})
 
-        rows = run.predictions.select("stay_id", "time", "label", "covered", "set_size")
-        times = rows["time"].dt.epoch("s")
         if self.by_admission:
             times = rows["stay_id"].replace_strict(timeline.cohort.stays["stay_id"], timeline.admitted)
         step = np.searchsorted(self._edges, times.to_numpy(), side="right") - 1

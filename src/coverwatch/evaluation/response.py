@@ -38,7 +38,7 @@ class Span(BaseModel):
 
 class ClassResponse(BaseModel):
     before: Span | None
-    """Since the shift before this one, or the start."""
+    """Since the shift before this one, or the start. ``None`` in too short a stream."""
     after: Span
     """Until the next shift, or the end."""
     worst: Span
@@ -130,7 +130,7 @@ def _response(periods: Periods, phase: int) -> Response:
         worst_coverage=None if worst is None else classes[worst].worst.coverage,
         fell=bool(waits),
         hours_to_recovery=waits[0] if waits and None not in waits else None,
-        set_size_before=periods.mean_set_size(phase - 1),
+        set_size_before=None if periods.too_short else periods.mean_set_size(phase - 1),
         set_size_after=periods.mean_set_size(phase),
         classes=classes,
     )
@@ -151,7 +151,7 @@ def _class_response(periods: Periods, name: str, phase: int) -> ClassResponse | 
         for n in range(max(low, default=0) + 1, len(spans) - 1)
         if min(spans[n].coverage, periods.stretch(name, stretches[n].start, end).coverage.rate or 0) >= line
     )
-    before = Span.of(periods.stretch(name, earlier, began))
+    before = None if periods.too_short else Span.of(periods.stretch(name, earlier, began))
     return ClassResponse(
         before=before,
         low_before=before is not None and before.coverage_interval[1] < line,
