@@ -69,6 +69,14 @@ def test_a_file_saved_another_way_reads_the_same(ward, resave):
     assert_is_the_ward(read_cohort(ward))
 
 
+def test_the_published_folders_name_the_hospitals(ward):
+    for name, folder in ("p1.psv", "training_setA"), ("p2.psv", "training_setB"):
+        (ward / folder).mkdir()
+        (ward / name).rename(ward / folder / name)
+    assert read_cohort(ward).stays["hospital"].to_list() == ["A", "B"]
+    assert read_cohort(ward, hospitals=["b"]).stays["stay_id"].to_list() == ["p2"]
+
+
 def test_a_gzipped_stay_keeps_its_id(ward):
     (ward / "p1.psv").rename(ward / "p1.psv.gz").write_bytes(gzip.compress(SEPTIC.encode()))
     assert_is_the_ward(read_cohort(ward))

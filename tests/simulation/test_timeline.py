@@ -37,7 +37,7 @@ def test_labels_come_in_batches_and_some_never():
 
 def test_stays_keep_the_order_of_the_file_unless_it_may_be_that_of_hospitals():
     plain = synthetic_ward(30)
-    named = replace(plain, stays=plain.stays.with_columns(hospital="unit"))
+    named = replace(plain, stays=plain.stays.with_columns(hospital="stay_id"))
     kept = [
         timeline(cohort, *shifts, shuffle=shuffle).cohort.stays.equals(cohort.stays)
         for cohort, shifts, shuffle in [

@@ -120,7 +120,7 @@ scenario_options = together(
     click.option(
         "--shuffle/--no-shuffle",
         default=None,
-        help="Admit stays in random order.  [default: under a shift, or if the data names hospitals]",
+        help="Admit stays in random order.  [default: under a shift, or with over two hospitals]",
     ),
     click.option("--seed", type=click.IntRange(0), help="For everything that is random.  [default: 0]"),
 )

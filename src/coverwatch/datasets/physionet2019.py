@@ -73,6 +73,7 @@ def read(source: Source) -> Cohort:
     _keep_statics_once(values, variables, offsets)
     dropped = count_by_variable(drop_impossible(values, variables), variables)
     about = _describe(stays, offsets, hours, labels).with_columns(_traits(values[offsets[:-1]], variables))
+    about = about.with_columns(_hospitals(stays))
     rows = offsets, hours.astype(np.int64), values
     cohort = Cohort(source.name, about, variables, *rows, dropped=dropped, unknown=unknown)
     return labelled(cohort, source, {SEPSIS.name: lambda: Labels(SEPSIS, about)})
@@ -216,3 +217,10 @@ def _traits(first_rows: Floats, variables: tuple[str, ...]) -> list[pl.Series]:
         .alias("unit"),
     }
     return statics.select(trait for name, trait in traits.items() if name in variables).get_columns()
+
+
+def _hospitals(stays: list[_Stay]) -> list[pl.Series]:
+    """``A`` and ``B``, from the folders that they are published in, if the stays are of both."""
+    folders = pl.Series("hospital", [stay.file.parent.name for stay in stays])
+    hospitals = folders.str.extract("(?i)^training_set([AB])$").str.to_uppercase()
+    return [hospitals] if hospitals.drop_nulls().n_unique() > 1 else []

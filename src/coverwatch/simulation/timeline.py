@@ -43,7 +43,8 @@ class Timeline:
         """``checked`` drops injected values that cannot be true, as the service does on receipt."""
         if schedule.shuffle is None:
             # A file's own order can be a shift too, and eICU's goes hospital by hospital.
-            schedule = replace(schedule, shuffle=bool(shifts) or "hospital" in cohort.stays)
+            hospitals = cohort.stays["hospital"].n_unique() if "hospital" in cohort.stays else 0
+            schedule = replace(schedule, shuffle=bool(shifts) or hospitals > 2)
         self.left_out = len(cohort)
         cohort, self.episodes = arrange(cohort, schedule, shifts)
         self.left_out -= len(cohort)
