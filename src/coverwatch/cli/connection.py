@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from coverwatch.cli.options import Command as Command
-from coverwatch.cli.options import together as _together
+from coverwatch.cli.options import together
 
 if TYPE_CHECKING:
     from coverwatch.consumers.settings import Settings
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
 
-kafka_options = _together(
+kafka_options = together(
     click.option("--kafka", metavar="HOST:PORT", help="Kafka's bootstrap servers, separated by commas."),
     click.option("--config", type=_FILE, help="A TOML file of settings."),
     click.option("--namespace", help="The start of topic names and Redis keys.  [default: coverwatch]"),
@@ -34,7 +33,7 @@ kafka_options = _together(
     click.option("--kafka-username", help="For SASL. The password goes in COVERWATCH_KAFKA_PASSWORD."),
 )
 
-redis_options = _together(
+redis_options = together(
     click.option("--redis", metavar="URL", help="redis://host:port/db, or rediss://host:port/db for TLS."),
     click.option("--redis-username", help="The password goes in COVERWATCH_REDIS_PASSWORD."),
     click.option("--redis-ca-file", type=_FILE, help="Trust this authority as well as the system's."),
