@@ -2,14 +2,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
 
 from coverwatch.errors import CoverwatchError
 from coverwatch.model.explain import explain
 from coverwatch.model.folder import Model
+from coverwatch.model.network import Network
 from coverwatch.model.recipe import DISTILLING
-from coverwatch.model.stays import embed, stack
+from coverwatch.model.seeding import reseed
+from coverwatch.model.stays import embed, embed_judged, stack
 from coverwatch.model.teacher import teach
 from coverwatch.model.training import split_by_patient
 from coverwatch.schema.tasks import SEPSIS, Task
@@ -29,10 +32,29 @@ def test_it_learns_and_is_calibrated_on_new_stays(taught):
     assert risk.mean() == pytest.approx(truth.mean(), rel=0.15)
 
 
-def test_no_prototype_takes_most_of_the_attention():
-    for model in (toy_model(), Model.load()):
-        counts = model.memory.counts
-        assert (counts.max(axis=1) < 0.25 * counts.sum(axis=1)).all()
+def reseeded(steps):
+    """The toy model's log-odds before and after, and each class's busiest prototype's share afterwards."""
+    model = toy_model()
+    embeddings, classes, _ = embed_judged(model.features, model.encoder, make_stays(200))
+    network = Network.around(model.encoder, model.memory).requires_grad_(False)
+    reseed(network, embeddings, classes, steps, np.random.default_rng(0))
+    distances, attention = (part.numpy() for part in network.attend(torch.from_numpy(embeddings)))
+    busiest = max(attention[classes == k, k].mean(axis=0).max() for k in (0, 1))
+    return model.memory.read(embeddings).distances @ [1, -1], distances @ [1, -1], busiest
+
+
+def test_reseeding_spreads_the_attention_and_keeps_the_predictions():
+    before, after, busiest = reseeded(steps=600)
+    assert 0 < np.std(after - before) < 0.05 * before.std()
+    assert busiest < 0.15
+    counts = Model.load().memory.counts
+    assert (counts.max(axis=1) < 0.15 * counts.sum(axis=1)).all()
+
+
+def test_a_reseeding_that_diverges_is_undone(monkeypatch):
+    monkeypatch.setattr("coverwatch.model.seeding.CLUSTERING", -1)
+    before, after, _ = reseeded(steps=20)
+    np.testing.assert_allclose(after, before, atol=1e-4)
 
 
 def test_the_teacher_cannot_recall_a_stays_own_label(monkeypatch):

@@ -30,7 +30,7 @@ def make_stays(count, seed=0):
 
 def train_toy(stays, epochs=1, variables=VARIABLES, task=SEPSIS, recipe=None, **options):
     patients = [str(number) for number in range(len(stays))]
-    recipe = recipe or Recipe(stays_per_step=16, reseeding=0 if epochs == 1 else 300)
+    recipe = recipe or Recipe(stays_per_step=16, reseeding=0)
     return train(stays, patients, task, variables, epochs=epochs, recipe=recipe, synthetic=True, **options)
 
 
