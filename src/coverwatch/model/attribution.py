@@ -36,7 +36,7 @@ class Attribution(NamedTuple):
 
 
 @torch.inference_mode(False)
-@torch.enable_grad()  # type: ignore[no-untyped-call]
+@torch.enable_grad()
 def attribute(model: Model, memory: Memory, values: Floats, hours: Ints, target: int) -> Attribution:
     """Share out the last hour's log-odds of the class ``target``."""
     features, encoder = model.features, model.encoder
@@ -53,7 +53,7 @@ def attribute(model: Model, memory: Memory, values: Floats, hours: Ints, target:
 
     # Unmeasured variables and hour 0 give zeros, so the straight path from zero starts at an empty stay.
     slopes = torch.zeros_like(rows)
-    for points in ((torch.arange(STEPS) + 0.5) / STEPS).split(max(1, _ROWS_PER_PASS // len(rows))):
+    for points in torch.split((torch.arange(STEPS) + 0.5) / STEPS, max(1, _ROWS_PER_PASS // len(rows))):
         path = (points[:, None, None] * rows).requires_grad_()
         slopes += torch.autograd.grad(log_odds(encoder.enter(path.flatten(0, 1))).sum(), path)[0].sum(0)
     by_variable = np.bincount(features.sources, (rows * slopes / STEPS).sum(0).numpy())
@@ -68,7 +68,7 @@ def attribute(model: Model, memory: Memory, values: Floats, hours: Ints, target:
         for altered in _without_each_hour(model, values, hours)
     ]
     baseline = log_odds(encoder.enter(torch.zeros_like(rows)))
-    return Attribution(score.item(), baseline.item(), by_variable, np.array(by_hour))
+    return Attribution(score.item(), baseline.item(), by_variable.astype(float), np.array(by_hour))
 
 
 def _without_each_hour(model: Model, values: Floats, hours: Ints) -> Iterator[Tensor]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from torch.nn import functional
 from coverwatch.model.features import MIDDLE, Features
 from coverwatch.model.network import Network
 from coverwatch.model.objective import Objective
-from coverwatch.model.recipe import Recipe as Recipe
+from coverwatch.model.recipe import Recipe
 from coverwatch.model.runs import Runs
 from coverwatch.model.stays import LabelledStay, class_shares, stack
 from coverwatch.schema.arrays import Floats, Ints
@@ -43,7 +44,10 @@ def fit(
     trained = [p for p in network.parameters() if p.requires_grad]
     decayed = [p for p in network.encoder.parameters() if p.ndim == 2]
     others = [p for p in trained if all(p is not weight for weight in decayed)]
-    groups = [{"params": decayed, "weight_decay": recipe.weight_decay}, {"params": others}]
+    groups: list[dict[str, Any]] = [
+        {"params": decayed, "weight_decay": recipe.weight_decay},
+        {"params": others},
+    ]
     optimiser = torch.optim.AdamW(groups, recipe.learning_rate, weight_decay=0, fused=True)
     averages = [p.detach().clone() for p in trained]
     novelty = 1 - math.exp(-3 / (recipe.averaging * len(schedule)))

@@ -72,7 +72,8 @@ class Network(nn.Module):
         bias: a bank that stands off along it is farther from every embedding by the same amount.
         Returns the factor by which every embedding has grown.
         """
-        distances = torch.cat([self.attend(part)[0] for part in torch.from_numpy(embeddings).split(4096)])
+        parts = torch.split(torch.from_numpy(embeddings), 4096)
+        distances = torch.cat([self.attend(part)[0] for part in parts])
         log_scale, bias = torch.zeros(1, requires_grad=True), torch.zeros(len(biased), requires_grad=True)
         optimiser = torch.optim.LBFGS([log_scale, bias], max_iter=30, line_search_fn="strong_wolfe")
 

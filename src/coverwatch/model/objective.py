@@ -66,13 +66,14 @@ def _targets(classes: Ints, runs: Runs) -> Ints:
     latest = np.maximum.accumulate(np.where(classes != UNJUDGED, rows, 0))
     last_rows = (runs.first_rows + runs.lengths - 1)[runs.run]
     later = np.minimum(rows[:, None] + np.array([0, *HORIZONS]), last_rows[:, None])
-    return np.maximum(classes[latest[later]], 0)
+    targets: Ints = np.maximum(classes[latest[later]], 0)
+    return targets
 
 
 def _information(attention: Tensor, classes: Tensor) -> Tensor:
     """High when each hour attends to few of its class's prototypes, and every prototype is in use."""
     own = attention[torch.arange(len(classes)), classes]
-    members = functional.one_hot(classes.unique(return_inverse=True)[1]).T.float()
+    members = functional.one_hot(torch.unique(classes, return_inverse=True)[1]).T.float()
     means = members / members.sum(1, keepdim=True)
     information: Tensor = means @ (own * own.log()).sum(1) + (means @ own).log().mean(1)
     return 2 * information.mean()

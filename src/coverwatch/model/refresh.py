@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from pydantic import JsonValue
 
 from coverwatch.model.anchor import anchor
 from coverwatch.model.finishing import finish
@@ -91,7 +92,7 @@ def refresh(
     penalty = anchor(network.encoder.entry, origin.moments, ANCHORING * max(1, AMPLE_STAYS / rarer[0]))
     fit(network, training, origin.features, TUNING, rng, penalty=penalty)
     memory, offsets, calibration = finish(origin.features, network, training[:_COUNTING_STAYS], testing)
-    about = {"origin": origin.version, "seed": seed, "training_stays": len(training)}
+    about: JsonValue = {"origin": origin.version, "seed": seed, "training_stays": len(training)}
     candidate = replace(
         origin,
         encoder=network.encoder,
