@@ -28,3 +28,11 @@ def test_taking_a_stay_back_leaves_no_trace():
     coverage.add(7, 3, sign=-1)
     assert coverage == Coverage()
     assert (coverage.rate, coverage.interval) == (None, None)
+
+
+def test_two_stays_that_agree_by_chance_give_a_wide_interval():
+    coverage = Coverage()
+    coverage.add(300, 280)
+    coverage.add(310, 289)
+    low, high = coverage.interval
+    assert high - low > 0.5

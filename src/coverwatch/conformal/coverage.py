@@ -53,7 +53,8 @@ class Coverage(msgspec.Struct):
         spread = self.misses_squared - 2 * miss * self.products + miss**2 * self.hours_squared
         if self.stays > 1 and spread > 1e-9:
             variance = spread / self.hours**2 * self.stays / (self.stays - 1)
-            size = min(miss * (1 - miss) / variance, self.hours)
+            # A handful of stays can agree by chance, so their spread is only believed so far.
+            size = min(miss * (1 - miss) / variance, self.hours, self.stays**2)
         else:
             size = self.hours**2 / self.hours_squared  # as if a stay were covered or missed as a whole
         centre = 1 - miss + _Z**2 / (2 * size)

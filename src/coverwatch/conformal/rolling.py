@@ -16,6 +16,8 @@ MAX_STEP = 0.02
 LOOP_GAIN = 0.5
 """The step times the number of stays awaiting labels. Much more, and the delay makes the level swing."""
 
+MAX_STRETCH = 4
+
 _BORROWED = "~"
 
 
@@ -71,7 +73,8 @@ class RollingCalibrator(msgspec.Struct):
         """
         self.hours += (len(scores) - len(self.window.get(stay, b""))) // 4
         self.window[stay] = scores
-        if len(self.window) > self.capacity:
+        # A window shorter than the labels' delay would be noisier and hardly any fresher.
+        while len(self.window) > min(max(self.capacity, self.awaiting), MAX_STRETCH * self.capacity):
             oldest_first = self.window.items()
             self.forget(
                 next(s for s, own in oldest_first if len(own) <= 4 * stream_hours or s[0] != _BORROWED)
