@@ -77,7 +77,12 @@ def entropies(model: Model, stays: Stays, found: list[Explanation]) -> Iterator[
         measures[f"Attention on {name}"] = entropy(attention[:, k], axis=1)
     for name, nats in measures.items():
         rho, p = spearmanr(nats, sizes, nan_policy="omit")
-        yield [name, *(f"{np.nanmedian(nats[sizes == size]):.2f}" for size in (1, 2)), f"{rho:+.2f}", f"{p:.1g}"]
+        yield [
+            name,
+            *(f"{np.nanmedian(nats[sizes == size]):.2f}" for size in (1, 2)),
+            f"{rho:+.2f}",
+            f"{p:.1g}",
+        ]
 
 
 def likeness(patients: list[Explanation], portraits: list[Explanation]) -> float:

@@ -14,11 +14,11 @@ from coverwatch.cli.dashboard import dashboard
 from coverwatch.cli.dead_letters import dead_letters
 from coverwatch.cli.demo import demo
 from coverwatch.cli.erase import erase
+from coverwatch.cli.evaluate import evaluate
 from coverwatch.cli.explain import explain
 from coverwatch.cli.fetch import fetch
 from coverwatch.cli.gateway import gateway
 from coverwatch.cli.inspect import inspect
-from coverwatch.cli.evaluate import evaluate
 from coverwatch.cli.notify import notify
 from coverwatch.cli.replay import replay
 from coverwatch.cli.report import report

@@ -25,7 +25,8 @@ class _Packer:
     """redis-py's own first converts each argument in Python, and a commit has many thousands."""
 
     def pack(self, command: str, *arguments: str | bytes | float) -> list[bytes]:
-        return [hiredis.pack_command((*command.split(), *arguments))]
+        # Its stub says a tuple of one.
+        return [hiredis.pack_command((*command.split(), *arguments))]  # type: ignore[arg-type]
 
 
 class RedisSettings(Namespaced):

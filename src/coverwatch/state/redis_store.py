@@ -82,7 +82,8 @@ class RedisStore:
                 transaction.hset(key, "owner", self._owner)
                 transaction.hsetnx(key, "offset", start)
                 transaction.hget(key, "offset")
-            *replies, stamp = transaction.hmget(self._keys.meta, ["generation", "serial"]).execute()
+            transaction.hmget(self._keys.meta, ["generation", "serial"])
+            *replies, stamp = transaction.execute()
         self._offsets.update(zip(starts, map(int, replies[2::3]), strict=True))
         self.stamp = Stamp(*(int(part or 0) for part in stamp))
         for table in self._tables.values():
