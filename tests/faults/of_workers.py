@@ -2,9 +2,11 @@
 
 import os
 import signal
+import time
 from functools import partial
 
 from tests.faults.sabotage import SIGNALLED, STEPS, sabotage
+from tests.servers.process import wait_for
 
 
 def none(trial):
@@ -36,13 +38,19 @@ def kill_at_each_step_of_an_alert(trial):
 
 
 def kill_at_random(trial, times=100):
+    """Within moments of a commit, while records are still coming. Most other moments find a worker idle."""
+    client, keys = trial.deployment.redis, trial.deployment.keys
     for records in trial.parts(times):
         trial.scale(trial.random.choice([1, 2]))
-        victim = trial.random.choice(trial.workers)
-        with trial.flowing(records, seconds=0.1):
+        victim, serial = trial.random.choice(trial.workers), client.hget(keys.meta, "serial")
+        with trial.flowing(records, seconds=0.05):
+            wait_for(
+                lambda serial=serial: client.hget(keys.meta, "serial") != serial, "a commit", pause=0.001
+            )
+            time.sleep(trial.random.uniform(0, 0.02))
             victim.kill()
+            trial.facts.update({"kills": 1, "with messages unsent": bool(client.xlen(keys.outbox))})
             trial.expect_exit(victim, -signal.SIGKILL)
-            trial.facts["kills"] += 1
 
 
 def freeze(trial):

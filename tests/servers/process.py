@@ -29,13 +29,13 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def wait_for(condition, what, seconds=120):
+def wait_for(condition, what, seconds=120, pause=0.05):
     """Return the condition's first true value. The limit only turns a hang into a failure."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what}")
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
 
 
