@@ -1,9 +1,9 @@
 """From the call that produces a reading to its prediction being read back, on PhysioNet 2019 hospital B.
 
-python -m benchmarks.service.latency [--rate 1000] [--seconds 60] [--refresh]
+python -m benchmarks.service.latency [--rate 1000] [--seconds 30] [--refresh]
 
 One worker, with Redis on appendfsync always. Labels, recalibration, consolidation and alerts all run.
-With --refresh, an encoder is being trained as well. Time is counted from when each reading was due to be
+With --refresh, an encoder is trained meanwhile. Time is counted from when each reading was due to be
 sent, so a sender that falls behind hides nothing.
 """
 
@@ -55,18 +55,19 @@ def measure(deployment: Deployment, messages: list, rate: int, seconds: int) -> 
         if time.monotonic() - started > 3 * (WARM_SECONDS + seconds):
             raise click.ClickException(f"{len(due):,} predictions did not come")
     reader.close()
+    sender.send_all([])
     return np.array(delays), sum(at >= WARM_SECONDS and each[0] == "labels" for at, each in schedule)
 
 
 @click.command(help=__doc__)
 @data_option
 @click.option("--rate", default=1_000, show_default=True, type=click.IntRange(1))
-@click.option("--seconds", default=60, show_default=True, type=click.IntRange(1))
+@click.option("--seconds", default=30, show_default=True, type=click.IntRange(1))
 @click.option("--refresh", is_flag=True)
 def main(data: Path, rate: int, seconds: int, refresh: bool) -> None:
     messages = payloads(hospital_b(data, None))
     labels = [position for position, (topic, _, _) in enumerate(messages) if topic == "labels"]
-    history = labels[FIRST_REFRESH if refresh else 100]
+    history = labels[FIRST_REFRESH - 350 if refresh else 100]  # At the default rate, 350 outlast the warm-up.
     with broker() as kafka, deployed(kafka, refresh="auto" if refresh else "off") as deployment:
         worker = deployment.start()
         Sender(deployment).send_all(messages[:history])

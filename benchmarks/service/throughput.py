@@ -73,7 +73,7 @@ def run_workers(deployment: Deployment, messages: list, readings: int, count: in
 @click.command(help=__doc__)
 @click.argument("runs", nargs=-1, type=click.Choice(RUNS), metavar="[RUN]...")
 @data_option
-@click.option("--stays", default=4_000, show_default=True, type=click.IntRange(100))
+@click.option("--stays", default=2_000, show_default=True, type=click.IntRange(100))
 def main(runs: tuple[str, ...], data: Path, stays: int) -> None:
     messages, model, rates = payloads(hospital_b(data, stays)), Model.load(), {}
     readings = sum(b'"values"' in value for _, _, value in messages)
