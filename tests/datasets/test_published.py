@@ -56,6 +56,11 @@ def test_a_yaib_stay_with_blank_labels_is_not_negative(tmp_path):
     assert read_cohort(folder).stays["label"].to_list() == ["no_sepsis", None]
 
 
+def test_one_table_of_a_yaib_cohort_asks_for_its_folder(data_dir):
+    with pytest.raises(CoverwatchError, match="give the folder"):
+        read_cohort(data_dir / "yaib-demo/sepsis/eicu_demo/dyn.parquet")
+
+
 def test_a_selection_says_that_the_counts_are_for_all_stays(data_dir):
     cohort = read_cohort(data_dir / "eicu-demo", regions=["northeast"])
     assert cohort.notes[-1] == "Selected 143 of 2,330 stays; the reader's counts are for them all"

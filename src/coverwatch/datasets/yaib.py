@@ -54,14 +54,19 @@ _LABEL_LEAD = 6
 
 
 def recognises(source: Source) -> bool:
-    return all(source.find(f"{name}.parquet", f"{name}.csv") for name in ("dyn", "sta"))
+    whole = all(source.find(f"{name}.parquet", f"{name}.csv") for name in ("dyn", "sta"))
+    return whole or bool(source.find("dyn.parquet"))
 
 
 def read(source: Source) -> Cohort:
     tally = Tally()
     dynamic, static = _table(source, "dyn"), _table(source, "sta")
     assert dynamic is not None
-    assert static is not None
+    if static is None:
+        raise CoverwatchError(
+            f"{dynamic.name} is one table of a YAIB cohort: give the folder that also has sta.parquet, "
+            "or --mapping if the table is your own"
+        )
     stays = traits(static).with_columns(stay_id=unique_ids(static, static.need("stay_id")))
     offers = _own_labels(source)
     if source.eicu is not None:
