@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from coverwatch.schema.messages import AlertKind
+from coverwatch.schema.phrases import count
 from coverwatch.schema.times import to_datetime
 
 
@@ -24,4 +25,4 @@ class Finding:
 
 
 def over(stays: int, since: int) -> str:
-    return f"over {stays:,} stay{'s' * (stays != 1)} since {to_datetime(since):%Y-%m-%d}"
+    return f"over {count(stays, 'stay')} since {to_datetime(since):%Y-%m-%d}"

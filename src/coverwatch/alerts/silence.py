@@ -7,6 +7,7 @@ from collections.abc import Callable
 import msgspec
 
 from coverwatch.alerts.findings import Finding
+from coverwatch.schema.phrases import count
 from coverwatch.schema.times import DAY, HOUR, MINUTE, to_datetime
 
 SILENT_STAY_HOURS = 13
@@ -52,7 +53,7 @@ class FeedWatch(msgspec.Struct):
             self.suspect, self.due = now >= earliest, max(earliest, now + SECOND_LOOK)
         else:
             self.due, self.firing = None, True
-            clause = f"no reading has arrived since {_at(self.heard)}, with {stays:,} stays open"
+            clause = f"no reading has arrived since {_at(self.heard)}, with {count(stays, 'stay')} open"
             return [Finding("feed_silent", True, clause, self.heard, stays)]
         return []
 

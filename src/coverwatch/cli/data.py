@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from coverwatch.schema.phrases import count
+
 if TYPE_CHECKING:
     from coverwatch.datasets.cohort import Cohort
     from coverwatch.datasets.source import Progress
@@ -87,7 +89,7 @@ def load_cohort(
             data, task, **asdict(reading), task_of_measurements=task_of_measurements, progress=progress
         )
     if not quiet:
-        click.echo(f"Read {len(cohort):,} stays, {len(cohort.hours):,} hours", err=True)
+        click.echo(f"Read {count(len(cohort), 'stay')}, {count(len(cohort.hours), 'hour')}", err=True)
         for line in remarks(cohort):
             click.echo(printable(line), err=True)
     return cohort
@@ -106,7 +108,7 @@ def remarks(cohort: Cohort) -> Iterator[str]:
         yield f"Unknown columns, not used: {', '.join(cohort.unknown[:40])}{more}"
     for title, counts in ("Converted", cohort.converted), ("Impossible values dropped", cohort.dropped):
         if counts:
-            yield f"{title}: " + ", ".join(f"{name} {count:,}" for name, count in counts.most_common())
+            yield f"{title}: " + ", ".join(f"{name} {number:,}" for name, number in counts.most_common())
     yield from cohort.notes
 
 

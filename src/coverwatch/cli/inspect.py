@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from coverwatch.cli.data import DataOptions, data_options, load_cohort, printable, remarks, task_option
+from coverwatch.schema.phrases import count
 
 _SHOWN = 6
 """Of the values of a label or a trait."""
@@ -57,10 +58,11 @@ def inspect(data: Path, task: str | None, model: Path | None, as_json: bool, rea
 
 
 def _stays(found: dict[str, Any]) -> Iterator[str]:
-    yield "Read as {kind}: {stays:,} stays of {patients:,} patients, {hours:,} hours".format(**found)
+    stays, patients, hours = (count(found[f"{noun}s"], noun) for noun in ("stay", "patient", "hour"))
+    yield f"Read as {found['kind']}: {stays} of {patients}, {hours}"
     yield f"{'task':<10}{found['task'] or 'none'}"
     for name, counts in found["groups"].items():
-        shown = "; ".join(f"{value} {count:,}" for value, count in list(counts.items())[:_SHOWN])
+        shown = "; ".join(f"{value} {number:,}" for value, number in list(counts.items())[:_SHOWN])
         yield f"{name:<10}{shown}" + (f"; and {len(counts) - _SHOWN:,} more" if len(counts) > _SHOWN else "")
 
 

@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from coverwatch.evaluation.course import Point
 from coverwatch.schema.messages import Alert
+from coverwatch.schema.phrases import count
 from coverwatch.web.axes import time_ticks, value_ticks
 
 templates = Environment(
@@ -110,7 +111,8 @@ def _chart(
 
     def tip(point: Point) -> str:
         value = f"{point.value:.2f}" if target is None else f"{point.value:.1%}"
-        return f"{point.start:%Y-%m-%d %H:%M} to {point.end:%m-%d %H:%M}: {value} over {point.stays:,} stays"
+        period = f"{point.start:%Y-%m-%d %H:%M} to {point.end:%m-%d %H:%M}"
+        return f"{period}: {value} over {count(point.stays, 'stay')}"
 
     # One lane for each kind of alert, however many incidents it has.
     lanes: dict[str, list[tuple[float, float | None, str]]] = {}

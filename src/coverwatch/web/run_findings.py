@@ -11,26 +11,13 @@ from coverwatch.evaluation.periods import FEW_CLASSES
 from coverwatch.evaluation.replay import Run
 from coverwatch.evaluation.response import Assessed, ClassResponse, Response, Span, alerts_before_shift
 from coverwatch.evaluation.summary import worst_subgroups
+from coverwatch.schema.phrases import count, listed
 from coverwatch.schema.times import HOUR
 from coverwatch.simulation.shifts import spell_duration
 from coverwatch.web.tables import below_target, percent
 
 _INTERVAL = "95% interval "
 _LABEL_ROUNDS = 4
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def listed(names: Sequence[str], most: int = 4) -> str:
-    """The first few, in a phrase.
-
-    >>> listed("a"), listed("abc"), listed("abcdefg")
-    ('a', 'a, b and c', 'a, b, c, d and 3 more')
-    """
-    *first, last = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else names
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def within(figures: Figures | Span | None, lead: str = "") -> str:

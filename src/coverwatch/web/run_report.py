@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 from coverwatch.evaluation.comparison import MEANINGS
 from coverwatch.evaluation.response import Assessed
+from coverwatch.schema.phrases import count
 from coverwatch.schema.times import to_datetime
 from coverwatch.simulation.schedule import START
 from coverwatch.simulation.shifts import spell_duration
 from coverwatch.web import run_tables
 from coverwatch.web.report import Report
-from coverwatch.web.run_findings import count, findings
+from coverwatch.web.run_findings import findings
 
 
 def run_report(runs: Sequence[Assessed]) -> Report:

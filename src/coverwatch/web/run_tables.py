@@ -9,9 +9,10 @@ from coverwatch.evaluation.periods import FEW_CLASSES, MIN_STAYS
 from coverwatch.evaluation.replay import Run
 from coverwatch.evaluation.response import Assessed, Response, alerts_before_shift
 from coverwatch.evaluation.summary import SUBGROUP_STAYS, worst_subgroups
+from coverwatch.schema.phrases import count, listed
 from coverwatch.schema.times import HOUR
 from coverwatch.simulation.shifts import spell_duration
-from coverwatch.web.run_findings import class_words, count, listed, recovery, within
+from coverwatch.web.run_findings import class_words, recovery, within
 from coverwatch.web.tables import FIGURES, Table, below_target, figure_cells, percent
 
 Rows = Iterable[Sequence[str]]
@@ -160,7 +161,7 @@ def unused_table(run: Run) -> Table:
         return ", ".join(f"{name} ({number:,})" for name, number in counts.most_common())
 
     rows = {
-        "Stays that the shifts had no use for": f"{timeline.left_out:,}" * bool(timeline.left_out),
+        "Stays that the shifts had no use for": count(timeline.left_out, "stay") if timeline.left_out else "",
         "Stays without a label": count(n, "stay") if (n := cohort.stays["label"].null_count()) else "",
         "Variables that the model takes and the data lacks": ", ".join(run.missing_variables),
         "Unknown columns": ", ".join(cohort.unknown),
