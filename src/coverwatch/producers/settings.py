@@ -85,14 +85,22 @@ class KafkaSettings(Namespaced):
                 **options,
             )
         except KafkaError as error:
-            cause = witness.cause or error
-            if isinstance(cause, SaslAuthenticationFailedError):
-                raise CoverwatchError(f"Kafka at {self.kafka} refused the user name or password") from None
-            raise KafkaUnreachableError(
-                f"cannot reach Kafka at {self.kafka} ({cause}); check the address, TLS and SASL settings"
-            ) from None
+            raise self._explain([*witness.causes, error]) from None
         finally:
             logger.removeHandler(witness)
+
+    def _explain(self, causes: list[Exception]) -> CoverwatchError:
+        refused = "refused the user name or password"
+        if any(isinstance(cause, SaslAuthenticationFailedError) for cause in causes):
+            return CoverwatchError(f"Kafka at {self.kafka} {refused}")
+        # A broker hangs up right after its refusal, and over TLS the client often sees only that.
+        if self.kafka_password and "socket disconnected" in str(causes[0]):
+            return KafkaUnreachableError(
+                f"Kafka at {self.kafka} hung up: it {refused}, or expects other TLS or SASL settings"
+            )
+        return KafkaUnreachableError(
+            f"cannot reach Kafka at {self.kafka} ({causes[0]}); check the address, TLS and SASL settings"
+        )
 
     def _security(self) -> dict[str, Any]:
         options: dict[str, Any] = {}
@@ -125,10 +133,11 @@ class _Masked(str):
 
 
 class _Witness(logging.Handler):
-    """Keeps the first exception that is logged."""
+    """Keeps the exceptions that are logged."""
 
-    cause: Exception | None = None
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.causes: list[Exception] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        if self.cause is None and record.levelno >= logging.WARNING:
-            self.cause = next((arg for arg in record.args or () if isinstance(arg, Exception)), None)
+        self.causes += (arg for arg in record.args or () if isinstance(arg, Exception))
