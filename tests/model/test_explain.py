@@ -8,6 +8,7 @@ from scipy.special import softmax
 from coverwatch.errors import CoverwatchError
 from coverwatch.model.explain import Explanation, explain, memory_drift
 from coverwatch.model.portraits import draw_portraits
+from coverwatch.model.stays import embed
 from tests.model.toy import encode_whole, make_stays, toy_model
 
 
@@ -54,7 +55,7 @@ def test_an_hour_is_credited_with_its_readings_long_after_the_convolutions_have_
 
 def test_portraits_show_the_sign_beside_the_patients_own_reading():
     model = toy_model()
-    no_sepsis, sepsis = model.portraits.quartiles[:, :, 0, 1].mean(axis=1)
+    no_sepsis, sepsis = np.nanmean(model.portraits.quartiles[:, :, 0, 1], axis=1)
     assert (no_sepsis, sepsis) == pytest.approx((80, 95), abs=5)
     own = {"heart_rate": 80, "temperature": 37.1, "lactate": None, "age": 60, "hours_in_icu": 30}
     prototype = explain(model, model.memory, calm_stay(), 1).prototypes[0]
@@ -90,9 +91,18 @@ def test_a_portrait_never_shows_a_few_patients_values():
     for stay in stays[5:]:
         stay.values[:, 1] = np.nan
     portraits = draw_portraits(model.features, model.encoder, model.memory, stays)
-    assert portraits.stays.tolist() == [sum(k in stay.classes for stay in stays) for k in (0, 1)]
     assert np.isnan(portraits.quartiles[:, :, 1]).all()
-    assert np.isfinite(portraits.quartiles[:, :, 0]).all()
+    assert (np.isfinite(portraits.quartiles[:, :, 0, 1]) == (portraits.stays >= 8)).all()
+
+
+def test_a_portrait_is_of_the_stays_that_attend_to_the_prototype_most():
+    model, stays = toy_model(), make_stays(40)
+    expected = np.zeros(model.memory.counts.shape)
+    for stay in stays:
+        favourites = model.memory.read(embed(model.features, model.encoder, [stay])).prototypes
+        for k in 0, 1:
+            expected[k, np.unique(favourites[stay.classes == k, k])] += 1
+    assert (draw_portraits(model.features, model.encoder, model.memory, stays).stays == expected).all()
 
 
 def test_drift_is_zero_untouched_and_grows_with_the_move():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,9 +13,8 @@ from coverwatch.model.features import Features
 from coverwatch.model.memory import Memory
 from coverwatch.model.stays import LabelledStay, batches, embed, latest_values
 from coverwatch.schema.arrays import Floats, Ints
+from coverwatch.schema.tasks import UNJUDGED
 
-SITTERS = 200
-"""A portrait is drawn from this many training stays."""
 MIN_SITTERS = 8
 """Quartiles of fewer stays would come close to publishing one patient's values, and are left out."""
 
@@ -22,7 +22,7 @@ _QUARTILES = (0.25, 0.5, 0.75)
 
 
 class Portraits(NamedTuple):
-    """Training hours of each prototype's class, drawn in proportion to their attention on it, one a stay.
+    """The training hours of each prototype's class that attended to it most, one at random from a stay.
 
     The variables are the model's, at their latest reading, and then the hours in the ICU.
     """
@@ -34,49 +34,45 @@ class Portraits(NamedTuple):
     usual: Floats
     """``[variables + 1, 3]``: the quartiles over all training hours, to compare with."""
     stays: Ints
-    """``[K]``: how many stays each portrait of the class is drawn from."""
+    """``[K, N]``: how many stays each portrait is drawn from."""
 
 
 def draw_portraits(
     features: Features, encoder: Encoder, memory: Memory, stays: Sequence[LabelledStay]
 ) -> Portraits:
-    classes = range(len(memory.counts))
-    peaks: list[list[Floats]] = [[] for _ in classes]
-    peak_rows: list[list[Ints]] = [[] for _ in classes]
-    states, row, rng = [], 0, np.random.default_rng(0)
-    for group in batches(stays):
-        _, attention = memory.attend(embed(features, encoder, group))
-        # The winners of this race are a sample by attention. The keenest hours would be mere extremes.
-        attention = attention / rng.standard_exponential(attention.shape, np.float32).clip(1e-20)
+    rng = np.random.default_rng(0)
+    states, sitters = [], defaultdict[tuple[int, int], list[Floats]](list)
+    for group in batches([stays[i] for i in rng.permutation(len(stays))]):
+        favourites = memory.read(embed(features, encoder, group)).prototypes
         for stay in group:
             length = len(stay.classes)
-            for k in np.intersect1d(classes, stay.classes):
-                own = np.flatnonzero(stay.classes == k)
-                peaks[k].append(attention[own, k].max(axis=0))
-                peak_rows[k].append(row + own[attention[own, k].argmax(axis=0)])
             hours = stay.first_hour + np.arange(length, dtype=np.float32)
             states.append(np.column_stack([latest_values(stay.values), hours]))
-            attention, row = attention[length:], row + length
-    table, size = np.concatenate(states), memory.counts.shape[1]
-    sitters = []
-    for weights, rows in zip(peaks, peak_rows, strict=True):
-        winners = np.argsort(-np.reshape(weights, (-1, size)), axis=0)[:SITTERS]
-        sitters.append(table[np.take_along_axis(np.array(rows, int).reshape(-1, size), winners, axis=0)])
-    return Portraits(
-        quartiles=np.stack([_quartiles(values) for values in sitters]),
-        measured=np.array(
-            [np.isfinite(values).sum(axis=0) / max(len(values), 1) for values in sitters], np.float32
-        ),
-        usual=_quartiles(table),
-        stays=np.array([len(values) for values in sitters]),
+            rows = rng.permutation(np.flatnonzero(stay.classes != UNJUDGED))
+            prototypes = zip(
+                stay.classes[rows].tolist(), favourites[rows, stay.classes[rows]].tolist(), strict=True
+            )
+            for prototype, row in dict(zip(prototypes, rows, strict=True)).items():
+                sitters[prototype].append(states[-1][row])
+            favourites = favourites[length:]
+    usual = _quartiles(np.concatenate(states))
+    portraits = Portraits(
+        quartiles=np.full((*memory.counts.shape, *usual.shape), np.nan, np.float32),
+        measured=np.zeros((*memory.counts.shape, len(usual)), np.float32),
+        usual=usual,
+        stays=np.zeros(memory.counts.shape, np.int64),
     )
+    for prototype, own in sitters.items():
+        portraits.stays[prototype] = len(own)
+        if len(own) >= MIN_SITTERS:
+            portraits.quartiles[prototype] = _quartiles(np.array(own))
+            portraits.measured[prototype] = np.isfinite(own).mean(axis=0)
+    return portraits
 
 
 def _quartiles(values: Floats) -> Floats:
-    """Over the first axis, which becomes the last. NaN sorts to the end, so the readings come first."""
-    if len(values) < MIN_SITTERS:
-        return np.full((*values.shape[1:], len(_QUARTILES)), np.nan, np.float32)
+    """A row for each column. NaN sorts to the end, so the readings come first."""
     counts = np.isfinite(values).sum(axis=0)
     places = np.rint(np.multiply.outer(_QUARTILES, np.maximum(counts - 1, 0))).astype(np.int64)
     quartiles = np.take_along_axis(np.sort(values, axis=0), places, axis=0)
-    return np.moveaxis(np.where(counts >= MIN_SITTERS, quartiles, np.nan), 0, -1)
+    return np.ascontiguousarray(np.where(counts >= MIN_SITTERS, quartiles, np.nan).T)
