@@ -29,12 +29,38 @@ def test_it_explains_what_the_monitor_predicted_for_that_hour(data):
     (issued,) = [each for each in monitor.views.stay("p7").hours if each.hour == 5]
     found = json.loads(run("p7", data, "--hour", 5, "--json").stdout)
     assert found["probabilities"] == pytest.approx(issued.probabilities, rel=1e-4)
-    assert found == monitor.explain("p7", 5).model_dump()
+    assert found | {"issued": issued.probabilities} == monitor.explain("p7", 5).model_dump()
+
+
+@pytest.mark.parametrize(
+    ("settings", "later", "caveat"),
+    [
+        ({}, lambda monitor: monitor.observe("a", {"lactate": 7}, "2024-01-04T01:30Z"), "have come"),
+        ({}, lambda monitor: monitor.admit("a", "2024-01-01T00:00Z"), "the admission"),
+        ({"temperature": 2}, lambda monitor: None, "temperature of 2"),
+    ],
+)
+def test_an_explanation_says_when_it_is_not_of_what_was_issued(settings, later, caveat):
+    monitor = Monitor(**settings)
+    issued = [monitor.observe("a", {"HR": 90}, f"2024-01-04T0{hour}:00Z") for hour in range(4)]
+    later(monitor)
+    found = monitor.explain("a", 2, "no_sepsis")
+    assert (found.hour, found.hours[-1].hour, found.class_name) == (2, 2, "no_sepsis")
+    assert found.issued == pytest.approx(issued[2].probabilities)
+    assert caveat in found.caveat
+
+
+def test_labels_are_not_needed_and_measurements_are(tmp_path):
+    (tmp_path / "own.csv").write_text("stay_id,hour,heart_rate,label\n1,0,80,died\n2,0,70,survived")
+    assert "Hour 0" in run("1", tmp_path / "own.csv").stdout
+    (tmp_path / "scores.csv").write_text("stay_id,hour,p_a,p_b,label\n1,0,0.3,0.7,a")
+    with pytest.raises(CoverwatchError, match="a classifier's outputs"):
+        run("1", tmp_path / "scores.csv")
 
 
 def test_people_get_tables_in_clinical_units(data):
     text = run("p7", data).stdout
-    for part in ("Hour 6: sepsis has probability", "37.2 Cel", "Grad-CAM", "Its 200 stays"):
+    for part in ("Hour 6: sepsis has probability", "37.2 Cel", "Grad-CAM", "stays (quartiles)"):
         assert part in text
 
 

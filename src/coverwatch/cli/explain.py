@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -64,13 +65,17 @@ def _recorded(
     class_name: str | None,
 ) -> Explanation:
     import numpy as np
+    import polars as pl
 
     from coverwatch.datasets.training import labelled_stays
+    from coverwatch.evaluation.replay import check_fit
     from coverwatch.model.explain import explain
     from coverwatch.model.folder import Model
 
     model = Model.load(folder)
-    cohort = load_cohort(data, reading, model.task)
+    cohort = load_cohort(data, reading, None)
+    cohort = replace(cohort, stays=cohort.stays.with_columns(label=pl.lit(None, pl.String)))
+    check_fit(cohort, model)
     if not len(position := np.flatnonzero(cohort.stays["stay_id"] == stay_id)):
         raise CoverwatchError(f"{data} has no stay {stay_id!r}; its first is {cohort.stays['stay_id'][0]!r}")
     ((values, first, _),) = labelled_stays(cohort.take(position), model.task, model.variables)
@@ -84,6 +89,8 @@ def _recorded(
 def _show(found: Explanation) -> None:
     name = found.class_name
     say(f"Hour {found.hour}: {name} has probability {found.probabilities[name]:.1%}", "bold")
+    if found.issued and found.caveat:
+        say(f"The prediction gave {found.issued[name]:.1%}, but {found.caveat}.", "bold")
     say(f"Log-odds {found.log_odds:+.2f}, from {found.baseline:+.2f} at admission with nothing measured.")
     rows = [
         [v.variable, _amount(v.value, v.unit), str(v.hours_ago), f"{v.effect:+.2f}"] for v in found.variables
@@ -96,7 +103,10 @@ def _show(found: Explanation) -> None:
     tabulate("Hours (Grad-CAM)", ["Hour", "Weight", "Effect"], rows, 1, _SHOWN // 2)
     for each in [prototype for prototype in found.prototypes if prototype.class_name == name]:
         title = f"Prototype {each.index} of {name}: {each.attention:.0%} of the attention"
-        header = ["Variable", f"Its {each.stays} stays (quartiles)", "Usual", "This stay"]
+        if not each.traits:
+            say(f"\n{title}. It stands for too few training stays to be described.")
+            continue
+        header = ["Variable", f"Its {each.stays:,} stays (quartiles)", "Usual", "This stay"]
         tabulate(title, header, [_trait(trait) for trait in each.traits], 2, _SHOWN)
 
 

@@ -44,7 +44,7 @@ class Prototype(_Part):
     attention: float
     """Its share of the attention on its class's bank."""
     stays: int
-    """How many training stays the traits describe."""
+    """How many training stays it stands for. Too few have no traits."""
     traits: list[Trait]
     """The most distinctive first."""
 
@@ -83,19 +83,30 @@ class Explanation(_Part):
     """The last 24 hours, in order."""
     model_version: str
     memory_version: int
+    issued: dict[str, float] | None = None
+    """The probabilities that went out for this hour, if it is from a monitor."""
+    caveat: str | None = None
+    """Why they are not the ones explained, if they are not."""
 
 
 def explain(
-    model: Model, memory: Memory, values: Floats, first_hour: int, class_name: str | None = None
+    model: Model,
+    memory: Memory,
+    values: Floats,
+    first_hour: int,
+    class_name: str | None = None,
+    earlier_hours: int = 0,
 ) -> Explanation:
     """Explain the last row of ``values``: one stay's consecutive hours, a column per model variable.
 
     Without a ``class_name``, the likeliest class other than the task's negative one is explained.
+    ``earlier_hours`` were spent in the ICU before hour 0.
     """
     values, task = np.asarray(values, np.float32), model.task
     if values.ndim != 2 or values.shape[1] != len(model.variables) or not len(values):
         raise CoverwatchError(f"an explanation needs at least one hour of {len(model.variables)} variables")
-    hours = first_hour + np.arange(len(values))
+    numbers = first_hour + np.arange(len(values))
+    hours = numbers + earlier_hours
     stream = model.stream()
     carry = stream.open()
     embeddings = stream.encode(np.array([carry.slot]), np.array([0]), np.array([len(values)]), values, hours)
@@ -110,7 +121,7 @@ def explain(
     names = (*model.variables, CLOCK)
     weights = np.abs(found.hours) / (np.abs(found.hours).sum() or 1)
     return Explanation(
-        hour=hours[-1],
+        hour=numbers[-1],
         class_name=task.classes[target],
         probabilities=dict(zip(task.classes, odds / odds.sum(), strict=True)),
         log_odds=found.log_odds,
@@ -133,7 +144,7 @@ def explain(
         ],
         hours=[
             HourEffect(hour=hour, weight=weight, effect=effect)
-            for hour, weight, effect in zip(hours[-len(weights) :], weights, found.hours, strict=True)
+            for hour, weight, effect in zip(numbers[-len(weights) :], weights, found.hours, strict=True)
         ],
         model_version=model.version,
         memory_version=memory.version,
@@ -178,7 +189,7 @@ def _prototype(model: Model, k: int, index: int, attention: float, state: Floats
         class_name=model.task.classes[k],
         index=index,
         attention=attention,
-        stays=portraits.stays[k],
+        stays=portraits.stays[k, index],
         traits=traits,
     )
 

@@ -156,9 +156,11 @@ class Monitor:
     def status(self, site: str = DEFAULT_SITE) -> SiteStatus:
         return self.views.status(site)
 
-    def explain(self, stay_id: str | int, hour: int | None = None) -> Explanation:
+    def explain(
+        self, stay_id: str | int, hour: int | None = None, class_name: str | None = None
+    ) -> Explanation:
         """The prototypes, variables and hours behind a stay's latest prediction, or that of another hour."""
-        return self.views.explain(stay_id, hour)
+        return self.views.explain(stay_id, hour, class_name)
 
     @property
     def views(self) -> Views:

@@ -15,7 +15,7 @@ from coverwatch.schema.messages import as_id
 from coverwatch.schema.tasks import UNJUDGED
 from coverwatch.schema.times import HOUR, to_datetime
 from coverwatch.state.contract import Store
-from coverwatch.streaming.editions import Editions
+from coverwatch.streaming.editions import Edition, Editions
 from coverwatch.streaming.issuer import issued_layout
 from coverwatch.streaming.merging import Merger
 from coverwatch.streaming.policy import Policy
@@ -26,6 +26,8 @@ from coverwatch.streaming.status import (
     maybe_time,
 )
 from coverwatch.streaming.stay import Stay
+
+_ROUNDING = 1e-3
 
 
 class StayViews:
@@ -85,17 +87,35 @@ class StayViews:
     def explain(
         self, stay_id: str | int, hour: int | None = None, class_name: str | None = None
     ) -> Explanation:
-        """Why an hour got its prediction, by the version that made it or else the current one."""
+        """Why an hour got its prediction. It is worked out again, from the readings that are held now."""
         stay = self._find(stay_id)
-        head, site = stay.head, stay.site
+        head = stay.head
         hour = head.last_hour if hour is None else hour
         if hour not in stay.hours:
             raise NotFoundError(f"the stay has no reading in hour {hour}")
-        number = np.frombuffer(stay.hours[hour].issued, self._layout)["memory_version"][0]
-        version = self._snapshots.versions.peek([id_ := f"{site}/{number}"]).get(id_)
-        edition = self._editions.peek([site])[site] if number and not version else self._editions.of(version)
+        (issued,) = np.frombuffer(stay.hours[hour].issued, self._layout)
+        edition = self._nearest(stay.site, issued["memory_version"].item(), issued["model"].item())
         if not isinstance(model := edition.model, Model):
             raise CoverwatchError("only a CMA model can be explained; this one is known by its outputs alone")
         values = unpack_rows(stay.inputs(head.first_hour, hour, Merger(model.variables).blank))
-        first_hour = head.first_hour + head.earlier_hours
-        return explain(model, edition.memory or model.memory, values, first_hour, class_name)
+        memory = edition.memory or model.memory
+        found = explain(model, memory, values, head.first_hour, class_name, head.earlier_hours)
+
+        score, caveat = edition.baseline.score, None
+        again = score.probabilities(np.array([list(found.probabilities.values())]), "probabilities")[0]
+        if memory.version != issued["memory_version"]:
+            caveat = f"version {issued['memory_version']}, which issued it, is no longer kept"
+        elif not np.allclose(again, issued["probabilities"], rtol=_ROUNDING, atol=1e-6):
+            caveat = "readings or the admission have come or changed since it was issued"
+        elif score.temperature != 1:
+            caveat = f"it was issued at a temperature of {score.temperature:g}"
+        probabilities = dict(zip(self._classes, issued["probabilities"].tolist(), strict=True))
+        return found.model_copy(update={"issued": probabilities, "caveat": caveat})
+
+    def _nearest(self, site: str, number: int, encoder: int) -> Edition:
+        """That version, or else the one that brought its encoder, or else the current one."""
+        for wanted in (number, encoder):
+            version = self._snapshots.versions.peek([id_ := f"{site}/{wanted}"]).get(id_)
+            if version or not wanted:
+                return self._editions.of(version)
+        return self._editions.peek([site])[site]

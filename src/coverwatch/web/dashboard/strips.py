@@ -49,11 +49,9 @@ class Strips:
         shares = {hour.hour: round(hour.probabilities[target] * 100, 1) for hour in stay.hours}
         top = value_ticks(0, max(10, *shares.values()))[-1]
         self.target, self.probability = target, self._line("Probability", "%", shares, 0, top)
-        # An explanation counts hours from the true admission, which may be before hour 0.
         effects = explanation.hours if explanation else []
         most = max((each.weight for each in effects), default=0) or 1
-        weights = {each.hour - effects[-1].hour + chosen.hour: each.weight / most for each in effects}
-        self.weights = {hour: weight for hour, weight in weights.items() if hour >= self._first}
+        self.weights = {each.hour: each.weight / most for each in effects if each.hour >= self._first}
 
         self.measurements = [
             self._line(variable(name), unit(about.unit), values, *_scale(values.values(), about))
