@@ -2,10 +2,13 @@
 
 import copy
 from dataclasses import replace
+from datetime import timedelta
 
+import polars as pl
 import pytest
 
 from coverwatch import CoverwatchError, Discharge, Label, Observation
+from coverwatch.evaluation.replay import replay
 from coverwatch.model.refresh import Refreshed
 from coverwatch.simulation.schedule import Schedule
 from coverwatch.simulation.timeline import Timeline
@@ -15,20 +18,15 @@ from coverwatch.streaming.policy import Policy
 from tests.streaming.forgetful import ForgetfulStore
 
 
-def test_a_refresh_is_promoted_in_mid_stream_and_coverage_holds(model, monkeypatch):
+def test_a_refresh_is_promoted_in_mid_stream_and_coverage_holds_from_the_start(model, monkeypatch):
     monkeypatch.setattr(learning, "FIRST_REFRESH", 600)
-    engine = embedded.Embedded(model, Policy())
-    versions = set()
-    for now, events in Timeline(synthetic_ward(1_600), model.variables, Schedule(5)):
-        versions |= {block.model_version for block in engine.step(events, now).predictions.blocks}
-        engine.tick(now)
-    (promoted,) = [each for each in engine.views.versions("synthetic-ward") if each.cause == "refresh"]
-    assert "held-out stays" in promoted.detail
-    assert versions == {model.version, engine.views.status("synthetic-ward").model_version}
-    later = engine.views.history("synthetic-ward", days=7)[-2]
-    assert later.last_day > promoted.time.date()
-    for figures in later.classes.values():
-        assert figures.coverage > 0.85
+    rows = replay(Timeline(synthetic_ward(1_200), model.variables, Schedule(5)), model, Policy()).predictions
+    later = rows.filter(pl.col("model_version") != model.version)
+    assert later["model_version"].n_unique() == 1
+    first_days = later.filter(pl.col("time") < pl.col("time").min() + timedelta(days=2))
+    coverage = dict(first_days.group_by("label").agg(pl.col("covered").mean()).rows())
+    assert coverage["no_sepsis"] > 0.85
+    assert 0.8 < coverage["sepsis"] < 0.97  # The old model's thresholds would cover over 99%.
 
 
 @pytest.fixture
@@ -89,6 +87,31 @@ def test_a_rollback_gives_the_old_predictions_again_even_for_an_open_stay(new_mo
     assert monitor.status().model_version == learnt.model_version
     with pytest.raises(CoverwatchError, match="no version 99"):
         monitor.actions.rollback("default", 99, clock())
+
+
+def test_a_rollback_discards_a_candidate_that_beat_another_model(new_monitor, quick, clock):
+    monitor = new_monitor(refresh="approve")
+    finish(monitor, *range(4))
+    monitor.actions.approve("default", clock())
+    finish(monitor, *range(4, 8))
+    assert monitor.views.candidate("default").stage == "awaiting_approval"
+    monitor.actions.rollback("default", 0, clock())
+    assert monitor.views.candidate("default") is None
+
+
+def test_an_hour_is_explained_by_its_own_encoder(new_monitor, model, quick, monkeypatch):
+    monkeypatch.setattr(learning, "KEPT_MEMORIES", 3)
+    monitor = new_monitor()
+    finish(monitor, *range(2))
+    assert monitor.observe("open", {"HR": 90}, hour=0).memory_version == 1
+    finish(monitor, *range(2, 4))
+    assert monitor.status().model_version != model.version
+    found = monitor.explain("open")
+    assert (found.model_version, found.memory_version, found.caveat) == (model.version, 1, None)
+    finish(monitor, *range(4, 8))
+    found = monitor.explain("open")
+    assert (found.model_version, found.memory_version) == (model.version, 0)
+    assert "version 1, which issued it, is no longer kept" in found.caveat
 
 
 def test_versions_are_bounded_and_all_that_are_listed_can_be_restored(new_monitor, quick, clock, monkeypatch):

@@ -57,6 +57,7 @@ def rollback(version: int, site: str | None, **options: Any) -> None:
     """Put a site back on an earlier version. Workers switch without a restart.
 
     Version 0 is the model as it was given. A rollback is itself a new version, so it can be undone.
+    Going back to another encoder discards a refreshed model that awaits approval.
     """
     with attached(options) as live:
         site = one_site(live, site)

@@ -8,7 +8,7 @@ from coverwatch.model.folder import Model
 from coverwatch.model.outputs import AnyModel
 from coverwatch.schema.messages import as_id
 from coverwatch.state.contract import Store
-from coverwatch.streaming.candidates import Candidate, model_id
+from coverwatch.streaming.candidates import Candidate
 from coverwatch.streaming.editions import Editions
 from coverwatch.streaming.incidents import Incidents
 from coverwatch.streaming.learning import Learner
@@ -83,9 +83,7 @@ class Actions:
     def reject(self, site: str) -> None:
         def change() -> None:
             self._waiting(site)
-            self._learner.candidates.delete([site])
-            models = self._editions.snapshots.models
-            models.delete(models.get([model_id(site)]))
+            self._learner.discard(site)
 
         self._store.edit(change)
 
@@ -96,7 +94,10 @@ class Actions:
         return candidate
 
     def rollback(self, site: str, number: int, now: int) -> int:
-        """Go back to a version's model and memory. That makes a new version, whose number is returned."""
+        """Go back to a version's model and memory. That makes a new version, whose number is returned.
+
+        A candidate that was measured against another encoder is discarded.
+        """
 
         def change() -> int:
             found = self._sites.get([site]).get(site)
@@ -112,6 +113,9 @@ class Actions:
             about = self._learner.release(found, model, edition.number, memory, "rollback", now, detail)
             if self._policy.recalibrates and edition.number != found.totals.model:
                 self._recalibrator.restart(found, edition)
+            candidate = self._learner.candidates.get([site]).get(site)
+            if candidate and candidate.stage != "wanted" and candidate.parent != edition.number:
+                self._learner.discard(site)
             self._sites.put({site: found})
             return about.number
 

@@ -96,14 +96,18 @@ class Learner:
         """Make an approved candidate the site's model, unless the model that it beat has been rolled back."""
         models, name = self._snapshots.models, site.name
         stored = models.get([model_id(name)])[model_id(name)]
-        models.delete([model_id(name)])
-        self.candidates.delete([name])
+        self.discard(name)
         if candidate.parent != self._editions.get(name).number:
             return None
         about = self.release(site, stored.model, None, stored.model.memory, "refresh", now, candidate.detail)
         models.get([id_ := f"{name}/{about.number}"])
         models.put({id_: stored})
         return self._editions.get(name)
+
+    def discard(self, site: str) -> None:
+        """Remove the site's candidate, which the caller has got."""
+        self.candidates.delete([site])
+        self._snapshots.models.delete(self._snapshots.models.get([model_id(site)]))
 
     def _consolidate(self, site: Site, state: Learning, now: int) -> None:
         kept = self.lessons.get(state.pending)

@@ -91,7 +91,8 @@ class Refresher:
             candidate = self._candidates.get([site]).get(site)
             if candidate is None or candidate.stage != "wanted":
                 return  # The lease ran out, and another worker was quicker.
-            if result is None or not result.wins:
+            rolled_back = job.parent != self._editions.peek([site])[site].number
+            if result is None or not result.wins or rolled_back:
                 self._candidates.delete([site])
                 self._store.count({"refreshes_declined": 1})
                 return
