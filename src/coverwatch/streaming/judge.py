@@ -68,7 +68,11 @@ class Judge:
             )
         outcome.verdicts = self._verdicts(stay, hours, issued, classes[steps])
         if self._learns and outcome.complete:
-            taught = classes[:LESSON_HOURS]
+            taught = np.full_like(
+                classes, UNJUDGED
+            )  # As in training, an hour without readings teaches nothing.
+            taught[steps] = classes[steps]
+            taught = taught[:LESSON_HOURS]
             rows = stay.inputs(head.first_hour, head.first_hour + len(taught) - 1, self._blank)
             outcome.lesson = Lesson(head.first_hour + head.earlier_hours, b"".join(rows), taught.tobytes())
         return outcome
