@@ -13,6 +13,7 @@ from coverwatch.errors import CoverwatchError
 
 if TYPE_CHECKING:
     from coverwatch.datasets.cohort import Cohort
+    from coverwatch.model.folder import Model
 
 
 @click.command()
@@ -73,6 +74,24 @@ def train(
         click.echo(f"Never measured, so not used: {', '.join(unused)}", err=True)
     stays = model.calibration.stays[-1] + 1
     click.echo(f"Wrote {predicted.name} model {model.version} to {out}, calibrated on {stays:,} stays")
+    _judge(model)
+
+
+def _judge(model: Model) -> None:
+    import numpy as np
+
+    from coverwatch.conformal.split import fewest_stays
+    from coverwatch.model.ranking import auroc
+    from coverwatch.schema.phrases import listed
+
+    distances, classes, stays = model.calibration
+    if len(np.unique(classes)) > 1:
+        (area,) = auroc(distances, classes, stays, np.ones((1, stays[-1] + 1)))
+        click.echo(f"Hourly AUROC on those stays: {area:.3f}")
+    fewest = fewest_stays(0.1)
+    names = enumerate(model.task.classes)
+    if rare := [name for k, name in names if len(np.unique(stays[classes == k])) < fewest]:
+        click.echo(f"Under {fewest} calibration stays, too few for a 90% threshold: {listed(rare)}", err=True)
 
 
 def _without(cohort: Cohort, patterns: tuple[str, ...]) -> Cohort:
