@@ -23,7 +23,9 @@ def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "told"),
     [
-        ("alpha: 0.1", "is not TOML"),
+        ("alpha: 0.1", "not valid TOML"),
+        ("a = " + "[" * 5_000, "nested too deeply"),
+        ("a." * 5_000 + "a = 1", "nested too deeply"),
         ("alpha = 2", "alpha"),
         ("kafka_tsl = true", "kafka_tsl"),
         ('kafka = "http://broker"', "expected host:port"),

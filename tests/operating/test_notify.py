@@ -242,7 +242,7 @@ def test_the_ledger_forgets_incidents_that_have_expired(hospital):
         ("[a]\nurl = 'http://127.0.0.1/SECRET'\nformat = 'teams'", "a.format"),
         ("[a]\nurl = 'http://127.0.0.1/'\ntoken = 'a SECRET'", "without spaces"),
         ("[a]\nulr = 'http://127.0.0.1/SECRET'", "a.ulr"),
-        ("url = SECRET", "not TOML"),
+        ("url = SECRET", "not valid TOML"),
     ],
 )
 def test_a_faulty_file_of_receivers_is_refused_without_its_secrets(tmp_path, text, cause):

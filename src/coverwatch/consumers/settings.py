@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import tomllib
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -14,6 +13,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from coverwatch.errors import CoverwatchError, explain
 from coverwatch.producers.settings import KafkaSettings
+from coverwatch.schema.documents import load_toml
 from coverwatch.state.redis_settings import RedisSettings
 from coverwatch.streaming.policy import Policy
 
@@ -43,12 +43,7 @@ class Settings(BaseSettings, KafkaSettings, RedisSettings, Policy):
     def load(cls, config: Path | None = None, **flags: Any) -> Self:
         """Settings from the TOML file ``config``, the environment, and the flags that are not ``None``."""
         path = config or os.environ.get("COVERWATCH_CONFIG")
-        try:
-            file = tomllib.loads(Path(path).read_text("utf-8-sig")) if path else {}
-        except OSError as error:
-            raise CoverwatchError(f"cannot read {path}: {error.strerror}") from None
-        except ValueError as error:
-            raise CoverwatchError(f"{path} is not TOML in UTF-8: {error}") from None
+        file = load_toml(Path(path)) if path else {}
         tables = {name: file.pop(name, {}) for name in _TABLES}
         for name, keys in tables.items():
             if not isinstance(keys, dict):

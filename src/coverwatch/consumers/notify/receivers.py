@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import ssl
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import httpx2
 from pydantic import (
@@ -21,6 +20,7 @@ from pydantic import (
 )
 
 from coverwatch.errors import CoverwatchError, explain
+from coverwatch.schema.documents import load_toml
 from coverwatch.schema.messages import Alert, AlertKind
 
 MAX_RECEIVERS = 50
@@ -93,10 +93,7 @@ _RECEIVERS = TypeAdapter(dict[Annotated[str, StringConstraints(pattern=r"^[\w.-]
 
 def read_receivers(file: Path | None, urls: Mapping[Format, str | None]) -> dict[str, Receiver]:
     """By name: the tables of a TOML file, and one for each format that is given a URL."""
-    try:
-        tables: dict[str, Any] = tomllib.loads(file.read_text("utf-8-sig")) if file else {}
-    except ValueError as error:
-        raise CoverwatchError(f"{file} is not TOML in UTF-8: {error}") from None
+    tables = load_toml(file) if file else {}
     for name, url in urls.items():
         if url and name in tables:
             raise CoverwatchError(f"{file} already has a receiver named {name}; rename it")
