@@ -1,11 +1,14 @@
 """What a worker says when it does not match the state. tests/faults has the servers' own failures."""
 
+import shutil
+
 import pytest
 from kafka import TopicPartition
 
 from coverwatch.consumers.service import Service
 from coverwatch.consumers.settings import Settings
 from coverwatch.errors import CoverwatchError
+from tests.servers.kafka import Kafka
 from tests.servers.process import wait_for
 
 READING = {"stay_id": "a", "hour": 0, "values": {"HR": 80}}
@@ -44,7 +47,49 @@ def test_a_topic_that_was_deleted_and_made_again(deploy):
     deployment.send("observations", READING | {"hour": 1})
     with deployment.serving(accept_loss=True):
         deployment.drain()
-    assert deployment.messages("predictions").keys() == {"a/0/0", "a/1/0"}
+    issued = [(each["hour"], each["generation"] > 0) for each in deployment.messages("predictions").values()]
+    assert issued == [(0, False), (1, True)]
+
+
+def test_a_log_that_lost_its_tail_and_was_filled_again(deploy, tmp_path):
+    with Kafka(tmp_path / "kafka") as kafka:
+        data, copy = kafka.folder / "data", tmp_path / "copy"
+        serve_one_reading(deploy(kafka, partitions=1))
+        kafka.kill()
+        shutil.copytree(data, copy)
+        kafka.start()
+        serve_one_reading(deploy(kafka, partitions=1))  # A repeat, so that only this topic grows.
+        kafka.kill()
+        shutil.rmtree(data)
+        copy.rename(data)
+        kafka.start()
+        deployment = deploy(kafka, partitions=1)
+        for stay in "bc":
+            deployment.send("observations", READING | {"stay_id": stay}).get(30)
+        refusal = pytest.raises(CoverwatchError, match=r"lost records that were read: \S+observations:0")
+        with refusal, deployment.serving():
+            deployment.drain()
+        with deployment.serving(accept_loss=True):
+            deployment.drain()
+        assert [each["stay_id"] for each in deployment.messages("predictions").values()] == ["a", "b", "c"]
+
+
+def test_other_writers_do_not_hide_a_restore(deploy, own_redis, tmp_path, caplog):
+    deployment = deploy(redis=own_redis, partitions=1)
+    serve_one_reading(deployment)
+    own_redis.back_up(tmp_path / "backup.rdb")
+    deployment.send("observations", READING | {"hour": 1})
+    with deployment.serving():
+        deployment.drain()
+    own_redis.restore(tmp_path / "backup.rdb")
+    store = deployment.store()
+    for _ in range(30):  # As a gateway would.
+        store.edit(lambda: store.count({"edits": 1}))
+    with deployment.serving():
+        deployment.drain()
+    assert "has gone back" in caplog.text
+    issued = [(each["hour"], each["generation"] > 0) for each in deployment.messages("predictions").values()]
+    assert issued == [(0, False), (1, False), (1, True)]
 
 
 def test_state_made_by_something_else(deploy, caplog):

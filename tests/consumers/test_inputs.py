@@ -1,6 +1,8 @@
 """Records that come broken, compressed, in a backlog or not at all."""
 
 import json
+import shutil
+import subprocess
 from base64 import b64decode
 from contextlib import closing
 
@@ -12,6 +14,7 @@ from coverwatch.consumers.stages import SiteStage, StayStage, partition_name
 from coverwatch.producers.feed import feed
 from coverwatch.schema.messages import MAX_MESSAGE_BYTES, DeadLetter, Prediction
 from coverwatch.streaming.stay import Stay
+from tests.conftest import missing
 from tests.servers.process import wait_for
 
 
@@ -96,6 +99,37 @@ def test_compressed_and_transactional_producers(deploy):
     with deployment.serving():
         deployment.drain()
     assert {each["stay_id"] for each in deployment.messages("predictions").values()} == {*codecs, "committed"}
+
+
+def test_a_header_name_that_is_not_utf_8(deploy, kafka):
+    if not shutil.which("kcat"):
+        missing("kcat is not installed")
+    deployment = deploy(partitions=1)
+    command = ["kcat", "-P", "-b", kafka.address, "-t", deployment.settings.topic("observations")]
+    lines = "\n".join(json.dumps(reading(stay)) for stay in "ab").encode()
+    subprocess.run([*command, "-H", "unité=icu".encode("latin-1")], input=lines, check=True, timeout=60)
+    with deployment.serving():
+        deployment.drain()
+    assert deployment.messages("predictions").keys() == {"a/0/0", "b/0/0"}
+
+
+@pytest.mark.parametrize("capped", [True, False])
+def test_no_output_is_too_large_for_kafka(deploy, monkeypatch, capped):
+    if not capped:
+        monkeypatch.setattr("coverwatch.streaming.stay.MAX_DROPPED", None)
+    deployment = deploy(partitions=1)
+    for number in range(20):
+        unknown = {f"{number}-{each}".ljust(100, "x"): 1 for each in range(550)}
+        deployment.send(
+            "observations", reading("a", HR=80 + number, **unknown) | {"time": "2020-01-01T00:00Z"}
+        )
+    deployment.send("observations", reading("a", hour=1))
+    deployment.send("observations", reading("b"))
+    with deployment.serving():
+        deployment.drain()
+    assert deployment.messages("predictions").keys() == {"a/0/0", "b/0/0", *["a/0/1", "a/1/0"] * capped}
+    letters = deployment.messages("dead-letters").values()
+    assert ["TooLarge" in each["reason"] for each in letters] == [True] * (not capped)
 
 
 def test_an_idle_topic_keeps_its_worker_and_its_timers(deploy):

@@ -25,9 +25,9 @@ def sabotage(number, step, topic):
         claim(self, starts)
         reach("after-claim")
 
-    def sabotaged_commit(self, offsets, messages, homes):
+    def sabotaged_commit(self, offsets, messages, *rest):
         reach("before-commit", messages)
-        entry = commit(self, offsets, messages, homes)
+        entry = commit(self, offsets, messages, *rest)
         reach("after-commit", messages)
         return entry
 

@@ -67,4 +67,4 @@ def carry_on(deployment, saved: Path):
     serve(*about["rest"])
     classes = deployment.status(about["site"]).classes
     counts = {name: [each.stays, each.hours] for name, each in classes.items()}
-    return {id_: each["probabilities"]["sepsis"] for id_, each in issued.items()}, counts
+    return {id_.partition("@")[0]: each["probabilities"]["sepsis"] for id_, each in issued.items()}, counts

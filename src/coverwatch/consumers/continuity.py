@@ -5,14 +5,14 @@ from __future__ import annotations
 import logging
 from contextlib import closing
 
-from kafka import KafkaAdminClient, TopicPartition
+from kafka import KafkaAdminClient
 from redis import Redis
 
 from coverwatch.consumers.group import INPUTS, Offsets
 from coverwatch.consumers.registry import Registry
 from coverwatch.consumers.settings import Settings
 from coverwatch.consumers.stages import partition_name
-from coverwatch.consumers.traces import newest_mirrored, newest_published
+from coverwatch.consumers.traces import newest_mirrored, newest_published, overwritten
 from coverwatch.errors import CoverwatchError
 from coverwatch.model.outputs import AnyModel
 from coverwatch.state.redis_meta import Meta, Stamp
@@ -88,6 +88,7 @@ class Continuity:
                 "use another --namespace",
                 "read it from its start",
             )
+            self._meta.renew(self.newest)  # Offsets, and so the ids of dead letters, will come again.
             self._meta.forget_offsets(topic)
             self._meta.replace({fact: ids[fact]})
 
@@ -101,20 +102,27 @@ class Continuity:
                 "and what is issued from now on is of generation %s.",
                 generation,
             )
-        return {each: self._within(each, stored[each], beginnings[each], ends[each]) for each in stored}
-
-    def _within(self, partition: TopicPartition, offset: int, beginning: int, end: int) -> int:
-        if beginning <= offset <= end:
-            return offset
-        cause = "dropped unread records" if offset < beginning else "lost records that were read"
-        self._loss(
-            f"Kafka has {cause}: {partition_name(*partition)} should resume at offset {offset:,}, "
-            f"but holds {beginning:,} to {end:,}",
-            "use another --namespace",
-            "carry on without them",
-        )
-        # After a truncation, nothing says where the new records begin. A repeated one does no harm.
-        return beginning
+        held = {
+            each: landmark
+            for each in stored
+            if (landmark := self._meta.landmark(partition_name(*each)))
+            and beginnings[each] <= landmark.offset < stored[each] <= ends[each]
+        }
+        # Senders may have filled a log up again since it lost its tail.
+        cut = overwritten(self._settings, held) | {each for each in stored if stored[each] > ends[each]}
+        lost = cut | {each for each in stored if stored[each] < beginnings[each]}
+        for each in sorted(lost):
+            cause = "lost records that were read" if each in cut else "dropped unread records"
+            self._loss(
+                f"Kafka has {cause}: {partition_name(*each)} should resume at offset {stored[each]:,}, "
+                f"but holds {'other records, ' * (each in cut)}{beginnings[each]:,} to {ends[each]:,}",
+                "use another --namespace",
+                "carry on without them",
+            )
+        if cut:
+            self._meta.renew(self.newest)
+        # Nothing says where the new records of a cut log begin. A repeated one does no harm.
+        return stored | {each: beginnings[each] for each in lost}
 
     def _loss(self, what: str, remedy: str, consequence: str) -> None:
         if not self._settings.accept_loss:

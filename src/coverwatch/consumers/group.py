@@ -13,6 +13,7 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.errors import KafkaTimeoutError, LeaderNotAvailableError
 from kafka.structs import MemberState
 
+from coverwatch.consumers.headers import tolerate_any_header_name
 from coverwatch.consumers.settings import Settings
 from coverwatch.consumers.stages import Record
 from coverwatch.producers.settings import REQUEST_SECONDS
@@ -39,6 +40,7 @@ def look_up(query: Callable[..., Offsets], partitions: list[TopicPartition]) -> 
 
 class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, settings: Settings) -> None:
+        tolerate_any_header_name()
         session_ms = round(settings.session_seconds * 1000)
         self._outcomes = settings.topic("outcomes")
         self._consumer = settings.connect_kafka(

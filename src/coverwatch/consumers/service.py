@@ -108,6 +108,8 @@ def _describe(error: Exception) -> str:
             return "this worker's partitions have gone to another, or Redis has lost its last commits"
         case kafka.errors.InvalidSessionTimeoutError():
             return "the Kafka cluster does not allow this value of session_seconds"
+        case kafka.errors.MessageSizeTooLargeError():
+            return "Kafka refuses a message as too large; set max.message.bytes to 1 MiB, 16 for outcomes"
         case kafka.errors.KafkaError():
             return f"Kafka failed with {type(error).__name__}"
         case redis.exceptions.OutOfMemoryError():

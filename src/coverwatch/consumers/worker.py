@@ -26,6 +26,8 @@ from coverwatch.consumers.continuity import Continuity
 from coverwatch.consumers.group import Group, Offsets
 from coverwatch.consumers.stages import Record, Result, Stage, partition_name
 from coverwatch.producers.publisher import Publisher
+from coverwatch.producers.topics import fits
+from coverwatch.state.redis_meta import Landmark
 from coverwatch.state.redis_outbox import Entry, Outbox
 from coverwatch.state.redis_store import ConflictError, FencedError
 
@@ -76,10 +78,19 @@ class Worker:
             with suppress(KafkaError):
                 group.mirror(self._offsets(), self._continuity.newest, wait=True)
 
-    def _commit(self, stage: Stage, offsets: Offsets, work: Callable[[], Result]) -> None:
+    def _commit(
+        self, stage: Stage, offsets: Offsets, work: Callable[[], Result], lasts: Sequence[Record] = ()
+    ) -> None:
+        landmarks = {
+            partition_name(last.topic, last.partition): Landmark(last.offset, last.timestamp)
+            for last in lasts
+        }
         try:
             result = work()
-            entry = stage.store.commit(self._share(stage, offsets), result.messages, result.homes)
+            # Once in the outbox, a message that Kafka refuses would stop every worker.
+            if not all(fits(topic, value) for topic, _, value in result.messages):
+                raise _OutputTooLargeError
+            entry = stage.store.commit(self._share(stage, offsets), result.messages, result.homes, landmarks)
         except (ConflictError, FencedError, RedisError, MemoryError):
             raise
         except Exception as error:
@@ -121,9 +132,11 @@ class Worker:
 
     def _step(self, stage: Stage, batch: Sequence[Record]) -> None:
         now = int(time.time())
-        reached = {(record.topic, record.partition): record.offset + 1 for record in batch}
+        lasts = {(record.topic, record.partition): record for record in batch}
+        reached = {partition: record.offset + 1 for partition, record in lasts.items()}
+        commit = partial(self._commit, stage, reached, lasts=list(lasts.values()))
         try:
-            self._commit(stage, reached, partial(stage.step, batch, now))
+            commit(partial(stage.step, batch, now))
         except _BugError as bug:
             if len(batch) > 1:
                 raise
@@ -131,7 +144,7 @@ class Worker:
             log.error("A record met an %s\n%s", bug, bug.trace)
             reason = str(bug)
             try:
-                self._commit(stage, reached, lambda: Result([stage.reject(batch[0], reason, now)]))
+                commit(lambda: Result([stage.reject(batch[0], reason, now)]))
             except _BugError as second:
                 raise RuntimeError(f"a dead letter met an {second}\n{second.trace}") from None
 
@@ -176,6 +189,10 @@ class Worker:
             each: self._stage_of[each.topic].store.offsets[partition_name(*each)]
             for each in self._group.partitions
         }
+
+
+class _OutputTooLargeError(Exception):
+    pass
 
 
 class _BugError(Exception):

@@ -18,6 +18,14 @@ TOPICS = ("observations", "labels", "outcomes", "predictions", "alerts", "dead-l
 MAX_OUTCOME_BYTES = 16 << 20
 """An outcome grows with its stay, so its topic takes larger records than Kafka's default."""
 
+_DEFAULT_BYTES = 1 << 20
+_FRAMING_BYTES = 1 << 12
+
+
+def fits(topic: str, value: bytes) -> bool:
+    """Whether the topic, as it is created here, takes a message of this size."""
+    return len(value) + _FRAMING_BYTES <= (MAX_OUTCOME_BYTES if topic == "outcomes" else _DEFAULT_BYTES)
+
 
 def create_topics(settings: KafkaSettings) -> None:
     """Create those that are missing. One that exists is left as it is."""

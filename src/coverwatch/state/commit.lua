@@ -45,7 +45,9 @@ local at, entry = #KEYS + 4, ''
 if at <= #ARGV or messages ~= '' then
   -- This comes first because a full Redis refuses it, which it would not do for a delete.
   redis.call('HSET', receipt, 'commit', id, 'generation', generation)
-  serial = redis.call('HINCRBY', meta, 'serial', 1)
+  if owner ~= '' then -- Others never ask Kafka whether Redis has gone back, so their commits would hide it.
+    serial = redis.call('HINCRBY', meta, 'serial', 1)
+  end
   while at <= #ARGV do
     local length = tonumber(ARGV[at])
     redis.call(unpack(ARGV, at + 1, at + length))

@@ -30,6 +30,13 @@ class Stamp(NamedTuple):
         return cls(*map(int, match.groups())) if match else cls()
 
 
+class Landmark(NamedTuple):
+    """The last record that was read from a partition. Another in its place shows that Kafka has lost it."""
+
+    offset: int
+    timestamp: int
+
+
 class Meta:
     def __init__(self, client: Redis, namespace: str) -> None:
         self._client: Any = client
@@ -62,6 +69,10 @@ class Meta:
         for key in self._client.scan_iter(self._keys.partition(f"{topic}:*"), count=10_000):
             self._client.delete(key)
 
+    def landmark(self, partition: str) -> Landmark | None:
+        text = self._client.hget(self._keys.partition(partition), "last")
+        return Landmark(*map(int, text.split())) if text else None
+
     def undone(self, stamps: Collection[Stamp]) -> set[Stamp]:
         """Those of these commits, all of past generations, that were lost when Redis went back."""
         ends = (
@@ -69,6 +80,10 @@ class Meta:
         )
         return {each for each, end in zip(stamps, ends, strict=True) if each.serial > int(end or 0)}
 
+    def renew(self, known: Stamp) -> None:
+        """Begin a generation after Redis's own and this commit's."""
+        script(self._client, "generation")([self._key], [*known, 0])
+
     def renew_if_behind(self, known: Stamp) -> int:
         """Begin a new generation and return its number, or return 0 if Redis has this commit."""
-        return int(script(self._client, "generation")([self._key], known))
+        return int(script(self._client, "generation")([self._key], [*known, 1]))

@@ -16,7 +16,7 @@ from coverwatch.errors import CoverwatchError
 from coverwatch.state.contract import D, Loader, T
 from coverwatch.state.redis_copy import Argument, Changes
 from coverwatch.state.redis_layout import Keys, script
-from coverwatch.state.redis_meta import Meta, Stamp
+from coverwatch.state.redis_meta import Landmark, Meta, Stamp
 from coverwatch.state.redis_outbox import Entry, Message, pack
 from coverwatch.state.redis_table import Partitions, RedisTable
 
@@ -94,6 +94,7 @@ class RedisStore:
         offsets: Mapping[str, int] | None = None,
         messages: Sequence[Message] = (),
         homes: Mapping[str, str] | None = None,
+        landmarks: Mapping[str, Landmark] | None = None,
     ) -> Entry | None:
         """Store the step's changes, the offsets that it reached and its messages, or none of them.
 
@@ -103,7 +104,7 @@ class RedisStore:
         if not self._offsets:
             self.rollback()
             raise FencedError
-        entry = self._commit(self._offsets, offsets or {}, messages, homes or {})
+        entry = self._commit(self._offsets, offsets or {}, messages, homes or {}, landmarks or {})
         self._offsets.update(offsets or {})
         return entry
 
@@ -112,7 +113,7 @@ class RedisStore:
         for attempt in range(EDIT_ATTEMPTS):
             try:
                 result = change()
-                self._commit({}, {}, (), {})
+                self._commit({}, {}, (), {}, {})
             except ConflictError:
                 time.sleep(random.uniform(0, 0.002 * attempt))
             else:
@@ -140,10 +141,13 @@ class RedisStore:
         offsets: Mapping[str, int],
         messages: Sequence[Message],
         homes: Mapping[str, str],
+        landmarks: Mapping[str, Landmark],
     ) -> Entry | None:
         committed = False
         try:
             changes = self._changes(held, offsets, homes)
+            for name, landmark in landmarks.items():
+                changes.write(b"HSET", self._keys.partition(name), b"last", "{} {}".format(*landmark))
             receipt = next(iter(changes.expected)) if held else self._keys.receipt(changes.id)
             header: list[Argument] = [changes.id, self._owner if held else b"", pack(messages), len(held)]
             verdict, *reply = self._script(

@@ -11,6 +11,7 @@ Invariants:
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import islice
 
 from coverwatch.errors import CoverwatchError
 from coverwatch.schema.events import Admitted, Discharged, Labelled, Reading, Withdrawn
@@ -23,6 +24,13 @@ MAX_JUMP_HOURS = 90 * 24
 
 MERGE_HOURS = 6
 """How long an hour's separate readings are kept. A reading later than that only fills the hour's gaps."""
+
+MAX_DROPPED = 100
+"""How many dropped values wait for the next prediction to name them. All are counted."""
+
+
+def _both(earlier: Mapping[str, str] | None, later: Mapping[str, str] | None) -> dict[str, str]:
+    return dict(islice({**(earlier or {}), **(later or {})}.items(), MAX_DROPPED))
 
 
 def _place(hour: int, since_origin: int) -> tuple[int, int]:
@@ -61,7 +69,7 @@ class Stay(StayRecord):
             return False
         else:
             if reading.dropped:
-                head.dropped = {**(head.dropped or {}), **reading.dropped}
+                head.dropped = _both(head.dropped, reading.dropped)
             if hour == head.last_hour and head.open:
                 head.latest_time = max(head.latest_time, reading.time)
                 self._revise(revise_after, now)
@@ -142,7 +150,7 @@ class Stay(StayRecord):
 
     def _owe(self, hour: int, revision: int, time: int, dropped: Mapping[str, str] | None) -> None:
         if self.head.dropped:
-            dropped, self.head.dropped = {**self.head.dropped, **(dropped or {})}, None
+            dropped, self.head.dropped = _both(self.head.dropped, dropped), None
         self.owed.append(Issue(hour, revision, time, dropped, self.head.history))
         self._changed.add(hour)
 
