@@ -55,7 +55,7 @@ TRIALS = {fault.__name__: [fault] for fault in (*EACH, workers.kill_at_each_step
 TRIALS["together"] = [fault for fault in EACH[:-2] if fault is not workers.kill_at_random]
 
 
-@click.command(help=__doc__)
+@click.command(help=__doc__, epilog=f"The faults: {', '.join(TRIALS)}.")
 @click.argument("names", nargs=-1, type=click.Choice(list(TRIALS)), metavar="[FAULT]...")
 @click.option("--seed", default=0, show_default=True)
 @click.option("--stays", default=600, show_default=True, type=click.IntRange(450))
