@@ -5,6 +5,7 @@ COVERWATCH_DATA=... python -m benchmarks.learning_on_b
 
 import os
 import time
+from datetime import timedelta
 from pathlib import Path
 
 import polars as pl
@@ -23,6 +24,17 @@ POLICIES = {
     "frozen": Policy(frozen=True),
     "paper preset": Policy(preset="paper"),
 }
+
+
+def after_swaps(rows):
+    """Coverage in the three days after each promotion, before many labels can have corrected it."""
+    swapped = rows.filter(pl.col("model_version") != rows["model_version"][0])
+    since = pl.col("time") - pl.col("time").min().over("model_version")
+    for (label,), own in swapped.filter(since < timedelta(days=3)).group_by("label"):
+        stays = own["stay_id"].n_unique()
+        print(
+            f"  After a promotion, {label}: {own['covered'].mean():.1%}, {stays:,} stays"
+        )
 
 
 def main():
@@ -52,6 +64,7 @@ def main():
         ]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
         if name == "default":
+            after_swaps(rows)
             print(*(f"  {alert.time:%m-%d} {alert.message}" for alert in run.alerts), sep="\n")
 
 
