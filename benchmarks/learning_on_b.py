@@ -32,9 +32,7 @@ def after_swaps(rows):
     since = pl.col("time") - pl.col("time").min().over("model_version")
     for (label,), own in swapped.filter(since < timedelta(days=3)).group_by("label"):
         stays = own["stay_id"].n_unique()
-        print(
-            f"  After a promotion, {label}: {own['covered'].mean():.1%}, {stays:,} stays"
-        )
+        print(f"  After a promotion, {label}: {own['covered'].mean():.1%}, {stays:,} stays")
 
 
 def main():
