@@ -26,9 +26,9 @@ def _serve(log, variables, prepare):
 
 def follow(clock):
     """For a worker process: take the time of day from ``clock.value``."""
-    from coverwatch.consumers import worker
+    from coverwatch.consumers import trainer, worker
 
-    worker.time = SimpleNamespace(time=lambda: clock.value, monotonic=time.monotonic)
+    worker.time = trainer.time = SimpleNamespace(time=lambda: clock.value, monotonic=time.monotonic)
 
 
 def _seconds(stat):

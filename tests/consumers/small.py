@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from coverwatch.consumers import trainer
+from coverwatch.consumers import trainer, training_process
 from coverwatch.datasets.training import labelled_stays
 from coverwatch.model import refresh
 from coverwatch.model.encoder import Architecture
@@ -40,5 +40,9 @@ def turned_ward(stays, admissions_per_hour=10):
 def hasten(stays):
     """For a worker process: refresh after every so many labelled stays."""
     learning.FIRST_REFRESH = learning.REFRESH_EVERY = stays
+    trainer.POLL_SECONDS, trainer.train = 0.1, train_on_few
+
+
+def train_on_few(*arguments):
     refresh.MIN_STAYS = 3
-    trainer.POLL_SECONDS = 0.1
+    training_process.train(*arguments)

@@ -1,16 +1,16 @@
 """Encoder refreshes in running workers."""
 
-import threading
 import time
 from functools import partial
+from multiprocessing import active_children
 
 import pytest
-import torch
 
 from coverwatch.consumers import trainer
 from coverwatch.model.outputs import load_model
 from coverwatch.streaming import learning, refresher
 from coverwatch.streaming.actions import Actions
+from tests.consumers import bad_training
 from tests.consumers.small import SITE, hasten, small_model, turned_ward
 from tests.servers.process import wait_for
 
@@ -54,23 +54,17 @@ def test_workers_switch_to_a_promoted_model_and_back_without_a_restart(deploy, m
 
 
 def test_a_refresh_that_fails_or_never_ends_holds_up_nothing(deploy, model_folder, monkeypatch, caplog):
-    attempts = []
-
-    def train(job):
-        attempts.append(job.site)
-        if len(attempts) == 1:
-            raise MemoryError
-        while True:
-            torch.ones(64, 64) @ torch.ones(64, 64)
-
-    monkeypatch.setattr(refresher.Job, "train", train)
+    monkeypatch.setattr(trainer, "train", bad_training.dies)
     monkeypatch.setattr(refresher, "LEASE", 1)
     monkeypatch.setattr(learning, "FIRST_REFRESH", 10)
     monkeypatch.setattr(trainer, "POLL_SECONDS", 0.1)
-    deployment = deploy(frozen=False, model=model_folder)
+    deployment, others = deploy(frozen=False, model=model_folder), set(active_children())
     with deployment.serving():
         send(deployment, 10)
-        wait_for(lambda: len(attempts) == 2, "the lease to run out")
+        wait_for(lambda: "its process was killed" in caplog.text, "the first failure")
+        monkeypatch.setattr(trainer, "train", bad_training.raises)
+        wait_for(lambda: "UnpicklingError" in caplog.text, "the second failure")
+        monkeypatch.setattr(trainer, "train", bad_training.hangs)
+        wait_for(lambda: set(active_children()) - others, "the lease to run out")
         assert versions_in_use(deployment, "meanwhile") == {small_model().version}
-    assert caplog.text.count("A refresh failed") == 1
-    assert not [thread for thread in threading.enumerate() if thread.name == "trainer"]
+    wait_for(lambda: not set(active_children()) - others, "the training to be ended")

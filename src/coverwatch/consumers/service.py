@@ -26,7 +26,6 @@ from coverwatch.producers.topics import create_topics
 from coverwatch.state.redis_outbox import Outbox
 from coverwatch.state.redis_settings import check_safety
 from coverwatch.state.redis_store import FencedError, RedisStore
-from coverwatch.streaming.refresher import Refresher
 
 log = logging.getLogger(__name__)
 
@@ -66,14 +65,14 @@ class Service:
             StayStage(model, policy, RedisStore(client, namespace), settings.cached_stays),
         )
         self._stages = {settings.topic(topic): stage for stage in stages for topic in stage.topics}
-        self._refresher = None
+        self._trainer = None
         if policy.refreshes and isinstance(model, Model):
-            self._refresher = Refresher(model, policy, RedisStore(client, namespace, cached=0))
+            self._trainer = Trainer(settings, model, RedisStore(client, namespace, cached=0))
         log.info("Serving %r with model %s.", namespace, model.version)
 
     def run(self, stopping: Callable[[], bool]) -> None:
         """Work until ``stopping``. The batch in hand is committed and published first."""
-        with Trainer(self._refresher) if self._refresher else nullcontext():
+        with self._trainer or nullcontext():
             self._persist(stopping)
         log.info("Stopped.")
 

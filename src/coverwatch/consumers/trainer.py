@@ -1,74 +1,90 @@
-"""Encoder refreshes, on a thread that yields to scoring and that nothing waits for."""
+"""Encoder refreshes, which nothing waits for.
+
+A thread watches for one that is wanted, and a process of its own trains it. On a thread, training would take
+turns with scoring at the interpreter's lock, and delay predictions by a second.
+"""
 
 from __future__ import annotations
 
-import ctypes
 import logging
-import os
-import sys
+import pickle
 import threading
 import time
 from contextlib import suppress
+from multiprocessing import get_context
 
 from redis import RedisError
 
-from coverwatch.streaming.refresher import Job, Refresher
+from coverwatch.consumers.settings import Settings
+from coverwatch.consumers.training_process import train
+from coverwatch.model.folder import Model
+from coverwatch.model.refresh import Refreshed
+from coverwatch.state.redis_store import RedisStore
+from coverwatch.streaming.refresher import Refresher
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 5
-NICENESS = 10
 
 
 class Trainer(threading.Thread):
     """Runs inside ``with``. A refresh that fails or is cut short is claimed again when its lease runs out."""
 
-    def __init__(self, refresher: Refresher) -> None:
-        """The refresher needs a store of its own."""
+    def __init__(self, settings: Settings, model: Model, store: RedisStore) -> None:
+        """It needs a store of its own."""
         super().__init__(name="trainer", daemon=True)
-        self._refresher = refresher
+        self._refresher = Refresher(model, settings.policy, store)
+        self._setup = pickle.dumps((settings, model.to_bytes()))
         self._stopping = threading.Event()
-        self._training = False
 
     def __enter__(self) -> None:
         self.start()
 
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
-        self.join(0.1)
-        # It cannot be left running: a thread that is inside torch when Python exits aborts the process.
-        while self._training and self.is_alive():
-            thread, error = ctypes.c_ulong(self.ident or 0), ctypes.py_object(SystemExit)
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, error)
-            self.join(0.1)
+        self.join(1)
 
     def run(self) -> None:
-        if sys.platform == "linux":  # Elsewhere, a priority is the whole process's.
-            os.nice(NICENESS)
-        job = None
-        while not self._stopping.wait(0 if job else POLL_SECONDS):
+        site = None
+        while not self._stopping.wait(0 if site else POLL_SECONDS):
             try:
-                if job := self._refresher.claim(int(time.time())):
-                    self._refresh(job)
+                if site := self._refresher.lease(int(time.time())):
+                    log.info("Training a refresh for %r.", site)
+                    if trained := self._train(site):
+                        self._deliver(site, *trained)
             except RedisError:
-                job = None  # The worker reports outages.
-            except SystemExit:
-                return
+                site = None  # The worker reports outages.
             except Exception:
-                job = None
+                site = None
                 log.exception("A refresh failed. Scoring goes on with the present model.")
 
-    def _refresh(self, job: Job) -> None:
-        log.info("Training a refresh for %r on %s stays.", job.site, f"{len(job.stays):,}")
-        self._training = True
-        try:
-            result = None if self._stopping.is_set() else job.train()
-        finally:
-            self._training = False
+    def _train(self, site: str) -> tuple[int, Refreshed | None] | None:
+        """The number of the model that was refreshed and the result, unless the worker stops first."""
+        context = get_context("spawn")
+        replies, sender = context.Pipe(duplex=False)
+        process = context.Process(target=train, args=(self._setup, site, sender), daemon=True)
+        with replies:
+            with sender:
+                process.start()
+            try:
+                while not replies.poll(0.1):
+                    if self._stopping.is_set():
+                        return None
+                reply: tuple[int, Refreshed | None] | str = pickle.loads(replies.recv_bytes())
+            except EOFError:
+                reply = "its process was killed, perhaps for lack of memory"
+            finally:
+                process.kill()
+                process.join()
+        if isinstance(reply, str):
+            raise RuntimeError(reply)
+        return reply
+
+    def _deliver(self, site: str, parent: int, result: Refreshed | None) -> None:
         while not self._stopping.is_set():
             with suppress(RedisError):
-                self._refresher.deliver(job, result, int(time.time()))
+                self._refresher.deliver(site, parent, result, int(time.time()))
                 verdict = "won" if result and result.wins else "was declined"
-                log.info("The refresh for %r %s. %s", job.site, verdict, result or "It had too few stays.")
+                log.info("The refresh for %r %s. %s", site, verdict, result or "It had too few stays.")
                 return
             self._stopping.wait(POLL_SECONDS)

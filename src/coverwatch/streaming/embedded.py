@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from concurrent.futures import Executor, Future
 from functools import cached_property
@@ -20,6 +21,8 @@ from coverwatch.streaming.refresher import Job, Refresher
 from coverwatch.streaming.sites import SiteEngine
 from coverwatch.streaming.stays import StayEngine, StayOutput
 from coverwatch.streaming.views import Views
+
+log = logging.getLogger(__name__)
 
 
 class Embedded:
@@ -61,9 +64,18 @@ class Embedded:
     def _refresh(self, refresher: Refresher, now: int) -> None:
         if self._training and self._training[1].done():
             (job, future), self._training = self._training, None
-            refresher.deliver(job, future.result(), now)
-        while not self._training and (claimed := refresher.claim(now)):
+            refresher.deliver(job.site, job.parent, future.result(), now)
+        while not self._training and (site := refresher.lease(now)):
+            job = refresher.gather(site)
             if self._trainer:
-                self._training = claimed, self._trainer.submit(claimed.train)
+                self._training = job, self._trainer.submit(_attempt, job)
             else:
-                refresher.deliver(claimed, claimed.train(), now)
+                refresher.deliver(site, job.parent, _attempt(job), now)
+
+
+def _attempt(job: Job) -> Refreshed | None:
+    try:
+        return job.train()
+    except Exception:
+        log.exception("A refresh failed. Scoring goes on with the present model.")
+        return None

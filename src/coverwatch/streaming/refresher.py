@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import zlib
 from dataclasses import dataclass, replace
 
@@ -20,8 +19,6 @@ from coverwatch.streaming.editions import Editions
 from coverwatch.streaming.learning import KEPT_LESSONS, KeptLesson
 from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.snapshots import StoredModel
-
-log = logging.getLogger(__name__)
 
 LEASE = HOUR
 """If a worker dies in training, another may begin again after this long."""
@@ -42,15 +39,11 @@ class Job:
     held_out: Bools
 
     def train(self) -> Refreshed | None:
-        try:
-            return refresh(self.model, self.stays, self.held_out, seed=self.parent, origin=self.origin)
-        except Exception:
-            log.exception("A refresh failed. Scoring goes on with the present model.")
-            return None
+        return refresh(self.model, self.stays, self.held_out, seed=self.parent, origin=self.origin)
 
 
 class Refresher:
-    """Call ``claim``, the job's ``train``, then ``deliver``. The site engine does the rest."""
+    """Call ``lease``, ``gather``, the job's ``train``, then ``deliver``. The site engine does the rest."""
 
     def __init__(self, model: AnyModel, policy: Policy, store: Store) -> None:
         self._policy, self._store = policy, store
@@ -58,12 +51,12 @@ class Refresher:
         self._candidates = store.table("candidate", Candidate.load)
         self._lessons = store.table("lesson", KeptLesson.load)
 
-    def claim(self, now: int) -> Job | None:
-        """The refresh that has been wanted longest, if any is free."""
+    def lease(self, now: int) -> str | None:
+        """The site whose refresh has been wanted longest, if any is free."""
         wanted = [site for site, _ in self._candidates.listed("wanted")]
-        site = self._store.edit(lambda: self._lease(wanted, now)) if wanted else None
-        if site is None:
-            return None
+        return self._store.edit(lambda: self._lease(wanted, now)) if wanted else None
+
+    def gather(self, site: str) -> Job:
         ids = [id_ for id_, _ in reversed(self._lessons.listed(site, 0, KEPT_LESSONS))]
         lessons = self._lessons.peek(ids)
         ids = [id_ for id_ in ids if id_ in lessons]
@@ -85,19 +78,19 @@ class Refresher:
                 return site
         return None
 
-    def deliver(self, job: Job, result: Refreshed | None, now: int) -> None:
+    def deliver(self, site: str, parent: int, result: Refreshed | None, now: int) -> None:
         def change() -> None:
-            site, models = job.site, self._editions.snapshots.models
+            models = self._editions.snapshots.models
             candidate = self._candidates.get([site]).get(site)
             if candidate is None or candidate.stage != "wanted":
                 return  # The lease ran out, and another worker was quicker.
-            rolled_back = job.parent != self._editions.peek([site])[site].number
+            rolled_back = parent != self._editions.peek([site])[site].number
             if result is None or not result.wins or rolled_back:
                 self._candidates.delete([site])
                 self._store.count({"refreshes_declined": 1})
                 return
             candidate.stage = "awaiting_approval" if self._policy.needs_approval(site) else "approved"
-            candidate.time, candidate.parent, candidate.detail = now, job.parent, str(result)
+            candidate.time, candidate.parent, candidate.detail = now, parent, str(result)
             self._candidates.put({site: candidate})
             models.get([model_id(site)])
             models.put({model_id(site): StoredModel(result.model)})
