@@ -169,3 +169,20 @@ def test_sites_are_limited(monitor, monkeypatch):
         assert monitor.observe(stay, {"HR": 80}, site=site).site == site
     with pytest.raises(CoverwatchError, match="2 sites already"):
         monitor.observe("another", {"HR": 80}, site="bed-17")
+
+
+def test_an_ended_stay_lets_its_separate_readings_go_and_keeps_its_values(monitor, clock):
+    def stored():
+        return len(monitor._engine.store.table("stay", None).peek(["a"])["a"].hours[0].readings)
+
+    for minute in range(60):
+        monitor.observe("a", {"HR": 60 + minute}, at(0, minute))
+    monitor.discharge("a", at(1))
+    assert stored() > 0
+    clock.now += 6 * 3_600
+    monitor.process()
+    assert stored() == 0
+    monitor.observe("a", {"HR": 200, "lactate": 3}, at(0, 30))
+    assert monitor.views.stay("a").hours[0].values == {"heart_rate": 89.5, "lactate": 3}
+    monitor.label("a", "no_sepsis")
+    assert monitor.status().classes["no_sepsis"].hours == 1

@@ -81,7 +81,7 @@ class Stay(StayRecord):
         head = self.head
         number, second = _place(self.hour_of(event), event.time - (head.origin or 0))
         hour = self.hours.get(number)
-        if hour is None or (hour.second not in (None, second) and number > head.last_hour - MERGE_HOURS):
+        if hour is None or (hour.second not in (None, second) and self._keeps_readings(number)):
             return False
         before = hour.values, hour.readings
         if hour.readings:
@@ -113,6 +113,19 @@ class Stay(StayRecord):
             head.judge_now = True
         self._owe(hour, 0, reading.time, reading.dropped)
 
+    def _keeps_readings(self, number: int) -> bool:
+        return number > max(self.head.last_hour - MERGE_HOURS, self.head.merged_to)
+
+    @property
+    def has_separate_readings(self) -> bool:
+        last, hours = self.head.last_hour, self.hours
+        return any(hours[n].readings for n in range(last - MERGE_HOURS + 1, last + 1) if n in hours)
+
+    def merge_for_good(self) -> None:
+        """Those of its last hours can be most of an ended stay's bytes."""
+        last = self.head.merged_to = self.head.last_hour
+        self._drop_readings(last - MERGE_HOURS + 1, last)
+
     def _drop_readings(self, first: int, last: int) -> None:
         for number in range(first, last + 1):
             hour = self.hours.get(number)
@@ -124,7 +137,7 @@ class Stay(StayRecord):
         """Add a reading to an hour that has one already, and say whether the hour's values changed."""
         hour = self.hours[number]
         before = hour.values
-        if number <= self.head.last_hour - MERGE_HOURS:
+        if not self._keeps_readings(number):
             hour.values = fill_gaps(before, values)
         elif hour.second != second or values != before:
             if hour.second is not None:

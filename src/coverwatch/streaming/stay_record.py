@@ -35,6 +35,8 @@ class Head(msgspec.Struct, omit_defaults=True, gc=False):
     history: bool = False
     first_hour: int = -1
     last_hour: int = -1
+    merged_to: int = -1
+    """The last hour whose separate readings were let go because the stay had ended."""
     open: bool = False
     revision: int = 0
     """Of the last hour's prediction."""

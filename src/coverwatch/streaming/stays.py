@@ -21,7 +21,7 @@ from coverwatch.streaming.policy import Policy
 from coverwatch.streaming.predictions import Predictions
 from coverwatch.streaming.sightings import Sighter
 from coverwatch.streaming.site import ALL_SITES, Site
-from coverwatch.streaming.stay import Stay
+from coverwatch.streaming.stay import MERGE_HOURS, Stay
 from coverwatch.streaming.stay_record import Head
 
 MAX_SITES = 10_000
@@ -102,6 +102,8 @@ class StayEngine:
                 stay.close()
             elif self._will_assume(head):
                 head.label, head.judge_now, head.heard = self._model.task.negative, True, now
+            elif self._will_merge(stay):
+                stay.merge_for_good()
             else:
                 expired.append(stay.id)
                 if head.label is None and stay.hours:
@@ -193,18 +195,27 @@ class StayEngine:
                 output.notes.append(self._judge.judge(stay, editions[stay.site], now))
             if not stay.head.open:
                 stay.carry = None
-            stay.head.due = self._next_due(stay.head)
+            stay.head.due = self._next_due(stay)
 
     def _will_assume(self, head: Head) -> bool:
         awaits_label = head.label is None and head.discharged is not None and head.first_hour >= 0
         return self._assume_after is not None and awaits_label
 
-    def _next_due(self, head: Head) -> int:
+    def _will_merge(self, stay: Stay) -> bool:
+        return self._kept_for(stay.head) > MERGE_HOURS * HOUR and stay.has_separate_readings
+
+    def _kept_for(self, head: Head) -> int:
+        return self._correction_wait if head.outcomes else self._label_wait
+
+    def _next_due(self, stay: Stay) -> int:
         """When ``tick`` next has work on this stay. The cases are the same as there, in the same order."""
+        head = stay.head
         if head.held_since is not None:
             return head.held_since + self._revise_after
         if head.open:
             return head.heard + self._quiet_after
         if self._will_assume(head):
             return head.heard + (self._assume_after or 0)
-        return head.heard + (self._correction_wait if head.outcomes else self._label_wait)
+        if self._will_merge(stay):
+            return head.heard + MERGE_HOURS * HOUR
+        return head.heard + self._kept_for(head)
