@@ -116,13 +116,8 @@ class Stay(StayRecord):
     def _keeps_readings(self, number: int) -> bool:
         return number > max(self.head.last_hour - MERGE_HOURS, self.head.merged_to)
 
-    @property
-    def has_separate_readings(self) -> bool:
-        last, hours = self.head.last_hour, self.hours
-        return any(hours[n].readings for n in range(last - MERGE_HOURS + 1, last + 1) if n in hours)
-
     def merge_for_good(self) -> None:
-        """Those of its last hours can be most of an ended stay's bytes."""
+        """The separate readings of its last hours can be most of an ended stay's bytes."""
         last = self.head.merged_to = self.head.last_hour
         self._drop_readings(last - MERGE_HOURS + 1, last)
 

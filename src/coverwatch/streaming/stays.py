@@ -102,7 +102,7 @@ class StayEngine:
                 stay.close()
             elif self._will_assume(head):
                 head.label, head.judge_now, head.heard = self._model.task.negative, True, now
-            elif self._will_merge(stay):
+            elif now < head.heard + self._kept_for(head):
                 stay.merge_for_good()
             else:
                 expired.append(stay.id)
@@ -195,27 +195,23 @@ class StayEngine:
                 output.notes.append(self._judge.judge(stay, editions[stay.site], now))
             if not stay.head.open:
                 stay.carry = None
-            stay.head.due = self._next_due(stay)
+            stay.head.due = self._next_due(stay.head)
 
     def _will_assume(self, head: Head) -> bool:
         awaits_label = head.label is None and head.discharged is not None and head.first_hour >= 0
         return self._assume_after is not None and awaits_label
 
-    def _will_merge(self, stay: Stay) -> bool:
-        return self._kept_for(stay.head) > MERGE_HOURS * HOUR and stay.has_separate_readings
-
     def _kept_for(self, head: Head) -> int:
         return self._correction_wait if head.outcomes else self._label_wait
 
-    def _next_due(self, stay: Stay) -> int:
+    def _next_due(self, head: Head) -> int:
         """When ``tick`` next has work on this stay. The cases are the same as there, in the same order."""
-        head = stay.head
         if head.held_since is not None:
             return head.held_since + self._revise_after
         if head.open:
             return head.heard + self._quiet_after
         if self._will_assume(head):
             return head.heard + (self._assume_after or 0)
-        if self._will_merge(stay):
-            return head.heard + MERGE_HOURS * HOUR
+        if head.merged_to < head.last_hour:
+            return head.heard + min(MERGE_HOURS * HOUR, self._kept_for(head))
         return head.heard + self._kept_for(head)
