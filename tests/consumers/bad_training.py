@@ -3,16 +3,18 @@
 import os
 import signal
 
-from coverwatch.consumers.training_process import train
+from coverwatch.consumers import training_process
 
 
 def dies(*_):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def raises(setup, site, sender):
-    train(b"not a pickle", site, sender)
+def raises(*arguments):
+    training_process._refresh = lambda setup, site: {}[site]
+    training_process.train(*arguments)
 
 
-def hangs(*_):
-    signal.pause()
+def hangs(*arguments):
+    training_process._refresh = lambda setup, site: signal.pause()
+    training_process.train(*arguments)

@@ -2,7 +2,7 @@
 
 import time
 from functools import partial
-from multiprocessing import active_children
+from multiprocessing import active_children, get_context
 
 import pytest
 
@@ -61,10 +61,22 @@ def test_a_refresh_that_fails_or_never_ends_holds_up_nothing(deploy, model_folde
     deployment, others = deploy(frozen=False, model=model_folder), set(active_children())
     with deployment.serving():
         send(deployment, 10)
-        wait_for(lambda: "its process was killed" in caplog.text, "the first failure")
+        wait_for(lambda: "Its process died" in "".join(caplog.messages), "the first failure")
         monkeypatch.setattr(trainer, "train", bad_training.raises)
-        wait_for(lambda: "UnpicklingError" in caplog.text, "the second failure")
+        wait_for(lambda: "It met a KeyError" in "".join(caplog.messages), "the second failure")
         monkeypatch.setattr(trainer, "train", bad_training.hangs)
         wait_for(lambda: set(active_children()) - others, "the lease to run out")
         assert versions_in_use(deployment, "meanwhile") == {small_model().version}
     wait_for(lambda: not set(active_children()) - others, "the training to be ended")
+
+
+def test_training_ends_when_its_worker_is_gone():
+    context = get_context("spawn")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=bad_training.hangs, args=(SITE, theirs))
+    process.start()
+    ours.send_bytes(b"setup")
+    ours.close()
+    process.join(60)
+    process.kill()
+    assert process.exitcode == 1

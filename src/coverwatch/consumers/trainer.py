@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 5
 
+_FAILED = "A refresh failed. Scoring goes on with the present model."
+
 
 class Trainer(threading.Thread):
     """Runs inside ``with``. A refresh that fails or is cut short is claimed again when its lease runs out."""
@@ -56,35 +58,37 @@ class Trainer(threading.Thread):
                 site = None  # The worker reports outages.
             except Exception:
                 site = None
-                log.exception("A refresh failed. Scoring goes on with the present model.")
+                log.exception(_FAILED)
 
     def _train(self, site: str) -> tuple[int, Refreshed | None] | None:
-        """The number of the model that was refreshed and the result, unless the worker stops first."""
+        """The number of the model that was refreshed and the result, unless it fails or the worker stops."""
         context = get_context("spawn")
-        replies, sender = context.Pipe(duplex=False)
-        process = context.Process(target=train, args=(self._setup, site, sender), daemon=True)
-        with replies:
-            with sender:
+        ours, theirs = context.Pipe()
+        process = context.Process(target=train, args=(site, theirs), daemon=True)
+        with ours:
+            with theirs:
                 process.start()
             try:
-                while not replies.poll(0.1):
+                ours.send_bytes(self._setup)  # As an argument, it would block for good if the process died.
+                while not ours.poll(0.1):
                     if self._stopping.is_set():
                         return None
-                reply: tuple[int, Refreshed | None] | str = pickle.loads(replies.recv_bytes())
-            except EOFError:
-                reply = "its process was killed, perhaps for lack of memory"
+                reply: tuple[int, Refreshed | None] | str = pickle.loads(ours.recv_bytes())
+            except (EOFError, ConnectionError):
+                reply = "Its process died, perhaps for lack of memory."
             finally:
                 process.kill()
                 process.join()
         if isinstance(reply, str):
-            raise RuntimeError(reply)
+            log.error("%s %s", _FAILED, reply)
+            return None
         return reply
 
     def _deliver(self, site: str, parent: int, result: Refreshed | None) -> None:
         while not self._stopping.is_set():
             with suppress(RedisError):
-                self._refresher.deliver(site, parent, result, int(time.time()))
-                verdict = "won" if result and result.wins else "was declined"
+                won = self._refresher.deliver(site, parent, result, int(time.time()))
+                verdict = "won" if won else "was declined"
                 log.info("The refresh for %r %s. %s", site, verdict, result or "It had too few stays.")
                 return
             self._stopping.wait(POLL_SECONDS)

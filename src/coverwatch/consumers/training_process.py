@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 import signal
+import threading
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -12,17 +13,25 @@ from multiprocessing.connection import Connection
 NICENESS = 10
 
 
-def train(setup: bytes, site: str, sender: Connection) -> None:
+def train(site: str, worker: Connection) -> None:
     """Send back the number of the site's model with the result of refreshing it, or what went wrong."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C goes to the whole group, and the worker decides.
+    for number in signal.SIGINT, signal.SIGTERM:  # Both can go to a whole group, and the worker decides.
+        signal.signal(number, signal.SIG_IGN)
     if hasattr(os, "nice"):
         os.nice(NICENESS)  # Before the imports, which take seconds.
-    try:
-        reply = _refresh(setup, site)
-    except Exception:
-        reply = traceback.format_exc()
-    with suppress(BrokenPipeError):  # The worker has died.
-        sender.send_bytes(pickle.dumps(reply))
+    with suppress(EOFError, ConnectionError):
+        setup = worker.recv_bytes()
+        threading.Thread(target=_end_with, args=(worker,), daemon=True).start()
+        try:
+            reply = _refresh(setup, site)
+        except Exception as error:  # Its own text could quote a record.
+            reply = f"It met a {type(error).__name__}:\n{''.join(traceback.format_tb(error.__traceback__))}"
+        worker.send_bytes(pickle.dumps(reply))
+
+
+def _end_with(worker: Connection) -> None:
+    worker.poll(None)  # It sends nothing more, so this returns when it is gone.
+    os._exit(1)
 
 
 def _refresh(setup: bytes, site: str) -> object:

@@ -78,21 +78,24 @@ class Refresher:
                 return site
         return None
 
-    def deliver(self, site: str, parent: int, result: Refreshed | None, now: int) -> None:
-        def change() -> None:
+    def deliver(self, site: str, parent: int, result: Refreshed | None, now: int) -> bool:
+        """Say whether the result has become the site's candidate."""
+
+        def change() -> bool:
             models = self._editions.snapshots.models
             candidate = self._candidates.get([site]).get(site)
             if candidate is None or candidate.stage != "wanted":
-                return  # The lease ran out, and another worker was quicker.
+                return False  # The lease ran out, and another worker was quicker.
             rolled_back = parent != self._editions.peek([site])[site].number
             if result is None or not result.wins or rolled_back:
                 self._candidates.delete([site])
                 self._store.count({"refreshes_declined": 1})
-                return
+                return False
             candidate.stage = "awaiting_approval" if self._policy.needs_approval(site) else "approved"
             candidate.time, candidate.parent, candidate.detail = now, parent, str(result)
             self._candidates.put({site: candidate})
             models.get([model_id(site)])
             models.put({model_id(site): StoredModel(result.model)})
+            return True
 
-        self._store.edit(change)
+        return self._store.edit(change)
