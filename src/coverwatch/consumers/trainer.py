@@ -36,7 +36,7 @@ class Trainer(threading.Thread):
         """It needs a store of its own."""
         super().__init__(name="trainer", daemon=True)
         self._refresher = Refresher(model, settings.policy, store)
-        self._setup = pickle.dumps((settings, model.to_bytes()))
+        self._setup = pickle.dumps(settings)  # Unpacked only once the process has lowered its priority.
         self._stopping = threading.Event()
 
     def __enter__(self) -> None:
@@ -69,7 +69,7 @@ class Trainer(threading.Thread):
             with theirs:
                 process.start()
             try:
-                ours.send_bytes(self._setup)  # As an argument, it would block for good if the process died.
+                ours.send_bytes(self._setup)
                 while not ours.poll(0.1):
                     if self._stopping.is_set():
                         return None

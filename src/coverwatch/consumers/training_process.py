@@ -37,12 +37,13 @@ def _end_with(worker: Connection) -> None:
 def _refresh(setup: bytes, site: str) -> object:
     import torch
 
-    from coverwatch.model.folder import Model
+    from coverwatch.consumers.registry import Registry
     from coverwatch.state.redis_store import RedisStore
     from coverwatch.streaming.refresher import Refresher
 
     torch.set_num_threads(1)
-    settings, model = pickle.loads(setup)
-    store = RedisStore(settings.connect_redis(), settings.namespace, cached=0)
-    job = Refresher(Model.from_bytes(model), settings.policy, store).gather(site)
+    settings = pickle.loads(setup)
+    client = settings.connect_redis()
+    model, _ = Registry(client, settings.namespace).read()
+    job = Refresher(model, settings.policy, RedisStore(client, settings.namespace, cached=0)).gather(site)
     return job.parent, job.train()
