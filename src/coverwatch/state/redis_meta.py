@@ -36,6 +36,9 @@ class Landmark(NamedTuple):
     offset: int
     timestamp: int
 
+    def __str__(self) -> str:
+        return f"{self.offset} {self.timestamp}"
+
 
 class Meta:
     def __init__(self, client: Redis, namespace: str) -> None:

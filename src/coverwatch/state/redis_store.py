@@ -147,7 +147,7 @@ class RedisStore:
         try:
             changes = self._changes(held, offsets, homes)
             for name, landmark in landmarks.items():
-                changes.write(b"HSET", self._keys.partition(name), b"last", "{} {}".format(*landmark))
+                changes.write(b"HSET", self._keys.partition(name), b"last", str(landmark))
             receipt = next(iter(changes.expected)) if held else self._keys.receipt(changes.id)
             header: list[Argument] = [changes.id, self._owner if held else b"", pack(messages), len(held)]
             verdict, *reply = self._script(

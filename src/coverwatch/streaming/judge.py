@@ -68,9 +68,8 @@ class Judge:
             )
         outcome.verdicts = self._verdicts(stay, hours, issued, classes[steps])
         if self._learns and outcome.complete:
-            taught = np.full_like(
-                classes, UNJUDGED
-            )  # As in training, an hour without readings teaches nothing.
+            # As in training, an hour without readings teaches nothing.
+            taught = np.full_like(classes, UNJUDGED)
             taught[steps] = classes[steps]
             taught = taught[:LESSON_HOURS]
             rows = stay.inputs(head.first_hour, head.first_hour + len(taught) - 1, self._blank)
