@@ -1,7 +1,9 @@
+import shutil
 from contextlib import ExitStack
 
 import pytest
 
+from tests.conftest import missing
 from tests.consumers.deployment import Deployment
 from tests.consumers.ward import Ward
 
@@ -9,6 +11,11 @@ from tests.consumers.ward import Ward
 @pytest.fixture(scope="session")
 def ward():
     return Ward(stays=120)
+
+
+@pytest.fixture
+def kcat():
+    return shutil.which("kcat") or missing("kcat is not installed")
 
 
 @pytest.fixture

@@ -47,8 +47,8 @@ def test_a_topic_that_was_deleted_and_made_again(deploy):
     deployment.send("observations", READING | {"hour": 1})
     with deployment.serving(accept_loss=True):
         deployment.drain()
-    issued = [(each["hour"], each["generation"] > 0) for each in deployment.messages("predictions").values()]
-    assert issued == [(0, False), (1, True)]
+    generation = int(deployment.redis.hget(deployment.keys.meta, "generation"))
+    assert deployment.messages("predictions").keys() == {"a/0/0", f"a/1/0@{generation}"}
 
 
 def test_a_log_that_lost_its_tail_and_was_filled_again(deploy, tmp_path):

@@ -1,7 +1,6 @@
 """Records that come broken, compressed, in a backlog or not at all."""
 
 import json
-import shutil
 import subprocess
 from base64 import b64decode
 from contextlib import closing
@@ -14,7 +13,6 @@ from coverwatch.consumers.stages import SiteStage, StayStage, partition_name
 from coverwatch.producers.feed import feed
 from coverwatch.schema.messages import MAX_MESSAGE_BYTES, DeadLetter, Prediction
 from coverwatch.streaming.stay import Stay
-from tests.conftest import missing
 from tests.servers.process import wait_for
 
 
@@ -101,11 +99,9 @@ def test_compressed_and_transactional_producers(deploy):
     assert {each["stay_id"] for each in deployment.messages("predictions").values()} == {*codecs, "committed"}
 
 
-def test_a_header_name_that_is_not_utf_8(deploy, kafka):
-    if not shutil.which("kcat"):
-        missing("kcat is not installed")
+def test_a_header_name_that_is_not_utf_8(deploy, kafka, kcat):
     deployment = deploy(partitions=1)
-    command = ["kcat", "-P", "-b", kafka.address, "-t", deployment.settings.topic("observations")]
+    command = [kcat, "-P", "-b", kafka.address, "-t", deployment.settings.topic("observations")]
     lines = "\n".join(json.dumps(reading(stay)) for stay in "ab").encode()
     subprocess.run([*command, "-H", "unité=icu".encode("latin-1")], input=lines, check=True, timeout=60)
     with deployment.serving():

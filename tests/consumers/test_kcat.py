@@ -1,16 +1,12 @@
 import json
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
 from coverwatch.schema.messages import Prediction
-from tests.conftest import missing
 
 
-def test_the_example_in_the_docs(deploy, kafka, namespace):
-    if not shutil.which("kcat"):
-        missing("kcat is not installed")
+def test_the_example_in_the_docs(deploy, kafka, namespace, kcat):
     page = (Path(__file__).parents[2] / "docs/messages.md").read_text()
     example = re.search(r"```sh\n(kcat.*?)```", page, re.DOTALL)[1]
     example = re.sub(r"-b \S+ -t coverwatch\.", f"-b {kafka.address} -t {namespace}.", example)

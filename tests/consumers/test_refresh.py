@@ -1,5 +1,6 @@
 """Encoder refreshes in running workers."""
 
+import threading
 import time
 from functools import partial
 from multiprocessing import active_children, get_context
@@ -54,20 +55,26 @@ def test_workers_switch_to_a_promoted_model_and_back_without_a_restart(deploy, m
 
 
 def test_a_refresh_that_fails_or_never_ends_holds_up_nothing(deploy, model_folder, monkeypatch, caplog):
-    monkeypatch.setattr(trainer, "train", bad_training.dies)
+    attempts, train = [bad_training.dies, bad_training.raises, bad_training.hangs], trainer.Trainer._train
+
+    def next_attempt(self, site):
+        monkeypatch.setattr(trainer, "train", attempts.pop(0))
+        return train(self, site)
+
+    monkeypatch.setattr(trainer.Trainer, "_train", next_attempt)
     monkeypatch.setattr(refresher, "LEASE", 1)
     monkeypatch.setattr(learning, "FIRST_REFRESH", 10)
     monkeypatch.setattr(trainer, "POLL_SECONDS", 0.1)
     deployment, others = deploy(frozen=False, model=model_folder), set(active_children())
     with deployment.serving():
         send(deployment, 10)
-        wait_for(lambda: "Its process died" in "".join(caplog.messages), "the first failure")
-        monkeypatch.setattr(trainer, "train", bad_training.raises)
-        wait_for(lambda: "It met a KeyError" in "".join(caplog.messages), "the second failure")
-        monkeypatch.setattr(trainer, "train", bad_training.hangs)
-        wait_for(lambda: set(active_children()) - others, "the lease to run out")
+        wait_for(lambda: not attempts and set(active_children()) - others, "two leases to run out")
         assert versions_in_use(deployment, "meanwhile") == {small_model().version}
     wait_for(lambda: not set(active_children()) - others, "the training to be ended")
+    died, raised = (each for each in caplog.messages if "A refresh failed" in each)
+    assert "Its process died" in died
+    assert "It met a KeyError" in raised
+    assert not [thread for thread in threading.enumerate() if thread.name == "trainer"]
 
 
 def test_training_ends_when_its_worker_is_gone():

@@ -60,7 +60,7 @@ def test_labels_are_not_needed_and_measurements_are(tmp_path):
 
 def test_people_get_tables_in_clinical_units(data):
     text = run("p7", data).stdout
-    for part in ("Hour 6: sepsis has probability", "37.2 Cel", "Grad-CAM", "stays (quartiles)"):
+    for part in ("Hour 6: sepsis has probability", "37.2 Cel", "Grad-CAM", "Its 101 stays"):
         assert part in text
 
 

@@ -18,7 +18,23 @@ from coverwatch.streaming.policy import Policy
 from tests.streaming.forgetful import ForgetfulStore
 
 
-def test_a_refresh_is_promoted_in_mid_stream_and_coverage_holds_from_the_start(model, monkeypatch):
+def test_a_refresh_is_promoted_in_mid_stream_and_coverage_holds(model, monkeypatch):
+    monkeypatch.setattr(learning, "FIRST_REFRESH", 600)
+    engine = embedded.Embedded(model, Policy())
+    versions = set()
+    for now, events in Timeline(synthetic_ward(1_600), model.variables, Schedule(5)):
+        versions |= {block.model_version for block in engine.step(events, now).predictions.blocks}
+        engine.tick(now)
+    (promoted,) = [each for each in engine.views.versions("synthetic-ward") if each.cause == "refresh"]
+    assert "held-out stays" in promoted.detail
+    assert versions == {model.version, engine.views.status("synthetic-ward").model_version}
+    later = engine.views.history("synthetic-ward", days=7)[-2]
+    assert later.last_day > promoted.time.date()
+    for figures in later.classes.values():
+        assert figures.coverage > 0.85
+
+
+def test_a_promoted_model_is_calibrated_from_its_first_hour(model, monkeypatch):
     monkeypatch.setattr(learning, "FIRST_REFRESH", 600)
     rows = replay(Timeline(synthetic_ward(1_200), model.variables, Schedule(5)), model, Policy()).predictions
     later = rows.filter(pl.col("model_version") != model.version)
